@@ -9,8 +9,9 @@ import pytest
 from scipy.stats import kendalltau
 
 import hwnas
-from hwnas.runs.attempts import attempt, start
+from hwnas.runs.attempts import TrainingJob, start
 from hwnas.runs.request import RECIPES
+from hwnas.runs.workers import Place
 from hwnas.spaces.genome import Genome
 from hwnas.spaces.space import make_space
 from hwnas.training.start import usual_training
@@ -62,7 +63,7 @@ def test_supernet_on_computers(benchmark, report):
 
     def alone(design, seed):
         with suppress(DivergedError):
-            return attempt(*start(design, data, seed), data, "cpu").model.val
+            return TrainingJob(*start(design, data, seed))(Place(data)).model.val
         return 0
 
     started = time.process_time()

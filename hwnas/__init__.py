@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hwnas.automl.fitting import fit as fit
     from hwnas.core.design import Design as Design
     from hwnas.core.design import Layer as Layer
     from hwnas.core.design import Training as Training
@@ -46,6 +47,7 @@ _HOMES = {
     "compare": "runs.comparing",
     "compile": "deploy.bundle",
     "export": "deploy.bundle",
+    "fit": "automl.fitting",
     "from_pyg": "deploy.importing",
     "key_of": "spaces.cell",
     "load": "data.loading",

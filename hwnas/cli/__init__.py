@@ -7,6 +7,7 @@ import typer
 
 _COMMANDS = (
     "search",
+    "fit",
     "front",
     "compare",
     "export",

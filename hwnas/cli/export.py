@@ -12,13 +12,13 @@ from hwnas.cli.options import Pick, RunPath
 def export(
     run: RunPath,
     out: Annotated[Path, Option(metavar="BUNDLE", help="The folder to write.")],
-    pick: Pick = "knee",
+    pick: Pick = None,
     within: Annotated[
         float | None, Option(help="Keep only points this near the best validation score.")
     ] = None,
     target: Annotated[str | None, Option(help="By default the run's first.")] = None,
 ) -> None:
-    """Write one point of a run as a bundle that runs without hwnas."""
+    """Write one point of a run as a bundle that runs without hwnas. By default the knee, or a fit's best."""
     from hwnas.deploy import bundle
     from hwnas.deploy.targets import parse_target
     from hwnas.report.tables import describe

@@ -42,7 +42,7 @@ def print_records(run: Run, *, every: bool = False) -> None:
     from hwnas.report.tables import records_table
 
     best = run.records()
-    knee = run.pick_record("knee")["id"] if best else None
+    knee = run.pick_record()["id"] if best else None
     if records := run.records(all=every):
         table_console().print(records_table(records, run.settings.objectives, knee_id=knee))
     if not best:
@@ -50,5 +50,10 @@ def print_records(run: Run, *, every: bool = False) -> None:
         return
     if any(record["test"] is None for record in best):
         print("\nThe search has not finished, so some points have no test score yet.")
-    command = f"hwnas export {shlex.quote(str(run.path))} --pick knee --out deploy/"
-    print("\n* is the knee." + (f" Export it with:\n  {command}" if best[0]["training"] else ""))
+    command = f"hwnas export {shlex.quote(str(run.path))} --pick {run.usual_pick} --out deploy/"
+    if folds := best[0].get("folds"):
+        print(
+            f"\nThe best's test score is the mean of {len(folds['scores'])} folds, with a "
+            f"standard deviation of {folds['std']:.2g} and a standard error of {folds['standard_error']:.2g}."
+        )
+    print(f"\n* is the {run.usual_pick}." + (f" Export it with:\n  {command}" if best[0]["training"] else ""))

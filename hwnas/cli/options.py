@@ -5,10 +5,25 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_DATA = "Data"
+_DATA, _WHERE = "Data", "Where to train"
 
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A search's folder.")]
-Pick = Annotated[str, Option(help="knee, best, fastest or a point's id.")]
+Pick = Annotated[str | None, Option(help="knee, best, fastest or a point's id.")]
+NewRun = Annotated[Path | None, Option(metavar="RUN", help="The run's folder. Default: one under runs/.")]
+Device = Annotated[str | None, Option(help="cpu (default) or cuda.", rich_help_panel=_WHERE)]
+WorkerCount = Annotated[int | None, Option(min=1, help="Train this many at once.", rich_help_panel=_WHERE)]
+Ray = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Train on this Ray cluster.", rich_help_panel=_WHERE)
+]
+Memory = Annotated[str | None, Option(help="A cap, such as 8GB.", rich_help_panel=_WHERE)]
+FixedGraph = Annotated[
+    bool,
+    Option(
+        "--fixed-graph",
+        help="The model will run on this graph only, so features may be tied to it.",
+        rich_help_panel=_DATA,
+    ),
+]
 Label = Annotated[str | None, Option(help="The column to predict.", rich_help_panel=_DATA)]
 Id = Annotated[str | None, Option("--id", help="The column that names each node.", rich_help_panel=_DATA)]
 TaskName = Annotated[

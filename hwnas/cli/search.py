@@ -1,15 +1,47 @@
 """``hwnas search``."""
 
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from hwnas.cli.front import print_records
-from hwnas.cli.options import Directed, Id, Label, MetricName, Pins, TaskName, parse_pins
+from hwnas.cli.options import (
+    Device,
+    Directed,
+    FixedGraph,
+    Id,
+    Label,
+    Memory,
+    MetricName,
+    NewRun,
+    Pins,
+    Ray,
+    TaskName,
+    WorkerCount,
+    parse_pins,
+)
 
 EXIT_S = 0.5  # printing the front and unloading torch
+
+
+@contextmanager
+def watching() -> Iterator[Callable[[Any], None]]:
+    """A function that shows a run's progress."""
+    from rich.console import Console
+
+    from hwnas.report.progress import display
+
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    try:
+        with display(console) as show:
+            yield show
+    except KeyboardInterrupt:
+        console.print("Interrupted. Every finished trial is kept, and the same command resumes the run.")
+        raise Exit(1) from None
 
 
 def search(
@@ -36,7 +68,7 @@ def search(
     space: Annotated[
         str | None,
         Option(
-            help="default, float, integer, micro, macro, decoupled, pooling, precision, all "
+            help="default, float, integer, micro, macro, decoupled, scalable, pooling, precision, all "
             "or nas-bench-graph."
         ),
     ] = None,
@@ -47,7 +79,9 @@ def search(
             "tpe, darts or darts-gumbel."
         ),
     ] = None,
-    estimator: Annotated[str | None, Option(help="full (default), halving, inherit or supernet.")] = None,
+    estimator: Annotated[
+        str | None, Option(help="full (default), halving, inherit, subgraph or supernet.")
+    ] = None,
     config: Annotated[
         Path | None,
         Option(metavar="FILE|RECIPE", help="A TOML file of these settings, or a method such as g-cos."),
@@ -59,10 +93,15 @@ def search(
         int | None, Option(min=1, max=1024, help="Threads of the deployment. Default: 1.")
     ] = None,
     batch: Annotated[int | None, Option(min=1, help="Graphs in one timed batch. Default: 1.")] = None,
-    device: Annotated[str | None, Option(help="Where to train: cpu (default) or cuda.")] = None,
-    out: Annotated[
-        Path | None, Option(metavar="RUN", help="The run's folder. Default: one under runs/.")
+    feature_step: Annotated[
+        list[str] | None, Option(help="Let designs use it, such as pagerank. Repeatable.")
     ] = None,
+    fixed_graph: FixedGraph = False,
+    out: NewRun = None,
+    device: Device = None,
+    workers: WorkerCount = None,
+    ray: Ray = None,
+    memory: Memory = None,
     label: Label = None,
     id: Id = None,
     task: TaskName = None,
@@ -71,42 +110,18 @@ def search(
 ) -> None:
     """Search for the best trade-offs of score and cost. The same command resumes a run."""
     started = time.monotonic()
-    from rich.console import Console
-
-    from hwnas.report.progress import display
     from hwnas.runs import searching
 
-    console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-    try:
-        with display(console) as show:
-            run = searching.search(
-                data,
-                targets=target or None,
-                budget=budget,
-                trials=trials,
-                limits=limit or None,
-                objectives=objective or None,
-                pins=parse_pins(pin) or None,
-                space=space,
-                strategy=strategy,
-                estimator=estimator,
-                config=config,
-                seed=seed,
-                threads=threads,
-                batch=batch,
-                device=device,
-                out=out,
-                progress=show,
-                spent_s=time.monotonic() - started + EXIT_S,
-                label=label,
-                id=id,
-                task=task,
-                metric=metric,
-                directed=directed,
-            )
-    except KeyboardInterrupt:
-        console.print("Interrupted. Every finished trial is kept, and the same command resumes the run.")
-        raise Exit(1) from None
+    with watching() as show:
+        run = searching.search(
+            data, targets=target or None, budget=budget, trials=trials, limits=limit or None,
+            objectives=objective or None, pins=parse_pins(pin) or None, space=space, strategy=strategy,
+            estimator=estimator, config=config, seed=seed, threads=threads, batch=batch,
+            feature_steps=feature_step or None, fixed_graph=fixed_graph or None, device=device,
+            workers=workers, ray=ray, memory=memory, out=out, progress=show,
+            spent_s=time.monotonic() - started + EXIT_S,
+            label=label, id=id, task=task, metric=metric, directed=directed,
+        )  # fmt: skip
     verb = "looked up" if run.targets == ("table",) else "trained"
     trained = len({record["model_id"] for record in run.records(all=True) if record["trained"]})
     print(f"\n{trained} models {verb}. The front of {run.path}:\n")

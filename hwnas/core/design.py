@@ -64,6 +64,7 @@ class Design(_Frozen):
     layers: tuple[Layer, ...] = Field(min_length=1)
     readout: Readout | None = None
     training: Training | None = None  # None takes the task's usual settings
+    feature_steps: tuple[str, ...] = ()
 
     def to_json(self) -> dict[str, Any]:
         # Without defaults, a design keeps its id when a later release adds a gene.

@@ -1,7 +1,8 @@
 """The reference that every back end answers to: exactly for integer stages, and closely for float ones."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse, special
@@ -17,6 +18,7 @@ from hwnas.core.primitives import (
     Input,
     Linear,
     Messages,
+    OverAdjacency,
     PairProduct,
     RowNorm,
     ScaleRows,
@@ -25,28 +27,82 @@ from hwnas.core.primitives import (
 from hwnas.core.stages import FloatFinish, Stage
 from hwnas.runtime.adjacency import Adjacency, Matrix
 from hwnas.runtime.graph import Features, GraphData, select
+from hwnas.runtime.incoming import incoming_of, is_taken_in_blocks
 
 Matrices = Callable[[Adjacency], Matrix]
 
 
-def interpret(stages: Sequence[Stage], graph: GraphData, matrices: Matrices | None = None) -> np.ndarray:
-    """The output: float32 [nodes, graphs or pairs; width]."""
-    return dense(trace(stages, graph, matrices)[stages[-1].name])
-
-
-def trace(stages: Sequence[Stage], graph: GraphData, matrices: Matrices | None = None) -> dict[str, Features]:
-    """Every stage's result, by name. A sparse input stays sparse while it is only scaled or rounded."""
-    matrices = matrices or cache(lambda adjacency: adjacency.matrix(graph))
+def interpret(stages: Sequence[Stage], graph: GraphData) -> np.ndarray:
+    """The output: float32 [nodes, graphs or pairs; width]. A result is dropped after its last use."""
+    last_reader = {name: stage.name for stage in stages for name in stage.reads}
     values: dict[str, Features] = {}
-    for stage in stages:
-        inputs = [values[name] for name in stage.inputs]
-        skip = dense(values[stage.skip]) if stage.skip else None
-        acc, exponent = _accumulate(stage, inputs, graph, matrices)
-        if isinstance(stage.finish, IntegerFinish):
-            values[stage.name] = stage.finish.apply(dense(acc).astype(np.int64, copy=False), exponent, skip)
-        else:
-            values[stage.name] = _finish(stage.finish, acc, skip)
+    for stage in _run(stages, graph, values):
+        for name in stage.reads:
+            if last_reader[name] == stage.name:
+                values.pop(name, None)
+    return dense(values[stages[-1].name])
+
+
+def trace(stages: Sequence[Stage], graph: GraphData) -> dict[str, Features]:
+    """Every stage's result, by name. A sparse input stays sparse while it is only scaled or rounded."""
+    values: dict[str, Features] = {}
+    deque(_run(stages, graph, values), maxlen=0)
     return values
+
+
+def _run(stages: Sequence[Stage], graph: GraphData, values: dict[str, Features]) -> Iterator[Stage]:
+    """Add each stage's result to `values`, and yield the stage."""
+    matrices = cache(lambda adjacency: adjacency.matrix(graph))
+    for stage in stages:
+        whole = (
+            stage.rows != "node"
+            or isinstance(stage.primitive, Input | Select)
+            or not is_taken_in_blocks(graph)
+        )
+        run = partial(_result, matrices=matrices) if whole else _result_in_blocks
+        skip = dense(values[stage.skip]) if stage.skip else None
+        values[stage.name] = run(stage, [values[name] for name in stage.inputs], skip, graph)
+        yield stage
+
+
+def _result(
+    stage: Stage, inputs: list[Features], skip: np.ndarray | None, graph: GraphData, matrices: Matrices
+) -> Features:
+    acc, exponent = _accumulate(stage, inputs, graph, matrices)
+    if isinstance(stage.finish, IntegerFinish):
+        return stage.finish.apply(dense(acc).astype(np.int64, copy=False), exponent, skip)
+    return _finish(stage.finish, acc, skip)
+
+
+def _result_in_blocks(
+    stage: Stage, inputs: list[Features], skip: np.ndarray | None, graph: GraphData
+) -> Features:
+    """Some rows at a time, so that nothing is held for all edges, and nothing wide for all nodes."""
+    incoming = incoming_of(graph)
+    # The first two inputs of an aggregation are read by source or by edge, and any third by row.
+    gathered = 2 if isinstance(stage.primitive, OverAdjacency) else 0
+    whole = [dense(value).astype(_number(stage), copy=False) for value in inputs[:gathered]]
+
+    def block(rows: slice) -> Features:
+        own = [*whole, *(value[rows] for value in inputs[gathered:])]
+        return _result(
+            stage, own, None if skip is None else skip[rows], graph, partial(incoming.matrix, rows=rows)
+        )
+
+    first, *others = incoming.blocks()
+    start = block(first)
+    if not isinstance(start, np.ndarray):
+        return sparse.vstack([start, *map(block, others)], format="csr")
+    result = np.empty((graph.nodes, stage.width), start.dtype)
+    result[first] = start
+    for rows in others:
+        result[rows] = block(rows)
+    return result
+
+
+def _number(stage: Stage) -> type:
+    # Sums of integers are exact in float64, which has BLAS.
+    return np.float64 if stage.is_integer else np.float32
 
 
 def dense(value: Features) -> np.ndarray:
@@ -60,8 +116,7 @@ def _accumulate(
     primitive = stage.primitive
     if isinstance(primitive, Input):
         return getattr(graph, primitive.field), 0
-    # Sums of integers are exact in float64, which has BLAS.
-    number = np.float64 if stage.is_integer else np.float32
+    number = _number(stage)
     x, *others = (value.astype(number, copy=False) for value in inputs)
     match primitive:
         case Identity():

@@ -1,7 +1,7 @@
 """A trained model: an op graph, its weights and the encoding of its features."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -18,12 +18,13 @@ from hwnas.core.opgraph import OpGraph
 from hwnas.core.primitives import Input, Linear
 from hwnas.core.stages import Stage, freeze
 from hwnas.runtime.encoding import Encoding
+from hwnas.runtime.engineering import engineered
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.runner import Reads
 from hwnas.runtime.task import Task
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,18 +44,29 @@ class Model:
     def __call__(self, x: Any, edge_index: Any = None, **more: Any) -> np.ndarray:
         """The reference output for a `GraphData`, or for the arguments of `GraphData.of`."""
         graph = x if isinstance(x, GraphData) else GraphData.of(x, edge_index, **more)
-        self.check(graph)
+        graph = engineered(graph, self.encoding)
+        self.reads.check(graph)
         return interpret(self.stages, graph)
 
     @cached_property
     def reads(self) -> Reads:
+        """After the feature steps."""
         ops = self.graph.ops
         widths = {op.primitive.field: op.width for op in ops if isinstance(op.primitive, Input)}
         return Reads(widths["x"], widths.get("edge_attr", 0), any(op.rows == "pair" for op in ops))
 
+    @property
+    def needs(self) -> Reads:
+        """Before the feature steps."""
+        return (
+            replace(self.reads, features=self.encoding.features)
+            if self.encoding.feature_steps
+            else self.reads
+        )
+
     def check(self, graph: GraphData) -> None:
         """Refuse a graph that lacks something that the model reads."""
-        self.reads.check(graph)
+        self.needs.check(graph)
 
     @property
     def weight_bits(self) -> int:

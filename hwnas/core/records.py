@@ -25,7 +25,11 @@ def figure(record: Mapping[str, Any], name: str) -> Any:
 
 def error(record: Record) -> float:
     """The validation score, signed so that less is better."""
-    return float(-record["val"] if higher_is_better(record["metric"]) else record["val"])
+    return signed(record["metric"], record["val"])
+
+
+def signed(metric: str, score: Any) -> float:
+    return float(-score if higher_is_better(metric) else score)
 
 
 def objective_values(record: Record, objectives: Sequence[str]) -> tuple[float, ...]:
@@ -33,17 +37,19 @@ def objective_values(record: Record, objectives: Sequence[str]) -> tuple[float, 
 
 
 def front(records: Sequence[Record], objectives: Sequence[str]) -> list[Record]:
-    """The good records that no other matches or beats in all of score and objectives, best score first."""
-    good = sorted(
-        (record for record in records if record["status"] == "ok"),
-        key=lambda r: objective_values(r, objectives),
-    )
-    values = np.array([objective_values(record, objectives) for record in good])
-    kept: list[int] = []
-    for index, value in enumerate(values):
-        if not (values[kept] <= value).all(axis=1).any():
-            kept.append(index)
-    return [good[index] for index in kept]
+    """The good records that no other matches or beats in all of score and objectives, best score first.
+
+    The answer of a `fit` heads its front: a single model that seems to score better is the luckiest of many.
+    """
+    good = [record for record in records if record["status"] == "ok"]
+    answers = [record for record in good if record.get("answer")][:1]
+    good = [record for record in good if not answers or error(record) > error(answers[0])] + answers
+    values = np.array([objective_values(record, objectives) for record in good], float)
+    left, kept = np.lexsort(values.T[::-1]) if good else np.arange(0), []
+    while len(left):
+        kept.append(good[left[0]])
+        left = left[1:][(values[left[1:]] < values[left[0]]).any(axis=1)]
+    return kept
 
 
 def knee(records: Sequence[Record], objectives: Sequence[str]) -> Record:

@@ -39,6 +39,26 @@ def values(stages: Sequence[Stage], graph: GraphData) -> int:
     return sum(rows[stage.rows] * stage.width for stage in computed)
 
 
+def live_values(stages: Sequence[Stage], graph: GraphData) -> int:
+    """The most numbers, beside the inputs, that a pass must hold at once."""
+    rows = _rows(graph)
+    last_read = {name: at for at, stage in enumerate(stages) for name in (stage.name, *stage.reads)}
+    held = [0] * len(stages)
+    sparse: set[str] = set()
+    for first, stage in enumerate(stages):
+        primitive = stage.primitive
+        if (
+            primitive.sparse
+            if isinstance(primitive, Input)
+            else isinstance(primitive, Identity) and stage.inputs[0] in sparse
+        ):
+            sparse.add(stage.name)
+        elif not isinstance(primitive, Input):
+            for at in range(first, last_read[stage.name] + 1):
+                held[at] += rows[stage.rows] * stage.width
+    return max(held)
+
+
 def _rows(graph: GraphData) -> dict[str, int]:
     pairs = 0 if graph.pairs is None else graph.pairs.shape[1]
     return {"node": graph.nodes, "edge": graph.edges, "graph": graph.graphs, "pair": pairs}

@@ -10,7 +10,7 @@ import numpy as np
 
 from hwnas.data.cache import cache_folder, cached
 from hwnas.data.pyg import label_kind, named_parts
-from hwnas.runtime.errors import InputError
+from hwnas.runtime.errors import InputError, missing_extra
 from hwnas.runtime.raw import RawGraph
 from hwnas.runtime.reading.table import categories_table
 
@@ -51,7 +51,7 @@ def _open(name: str, root: Path) -> Any:
         else:
             from ogb.graphproppred import GraphPropPredDataset as OgbDataset
     except ImportError as error:
-        raise InputError(f"{name} needs the ogb package: pip install 'hwnas[ogb]'") from error
+        raise missing_extra(name, "ogb") from error
     try:
         with redirect_stdout(sys.stderr):
             return OgbDataset(name, str(root))

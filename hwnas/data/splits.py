@@ -41,6 +41,12 @@ def choose_split(labels: Labels, given: dict[str, np.ndarray], level: Level, see
     return split, "Split: {}; {:,} train, {:,} validation, {:,} test.".format(how, *sizes)
 
 
+def in_strata(labels: Labels, items: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """Shuffled, and then sorted by stratum, so that every k-th of them make a stratified sample."""
+    shuffled = generator.permutation(items)
+    return shuffled[np.argsort(_strata(labels, shuffled), kind="stable")]
+
+
 def _mask(value: np.ndarray, items: int, part: str, level: Level) -> np.ndarray:
     if value.ndim == 2:  # several splits, side by side or one below the other
         value = value[:, 0] if len(value) == items else value[0]

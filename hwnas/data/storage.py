@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
-from safetensors.numpy import load_file, save
+from safetensors.numpy import load_file, save_file
 from scipy import sparse
 
 from hwnas.data.dataset import Dataset, Split
@@ -42,6 +42,7 @@ def read_dataset(path: str | PathLike[str]) -> Dataset:
             tuple(stored["notes"]),
             stored["ids"],
             tuple(map(tuple, stored["columns"])),
+            stored.get("taught"),
         )
     except (KeyError, TypeError) as error:
         raise InputError(f"{path} is not a stored dataset: {error}") from error
@@ -61,11 +62,16 @@ def save_values(values: dict[str, Any], path: Path) -> None:
     tensors["sha256"] = np.frombuffer(_digest(tensors).encode(), np.uint8)
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        with partial.open("xb") as file:
-            file.write(save(tensors))
-            file.flush()
+        # Made first, as safetensors would give the file a private mode.
+        partial.touch(exist_ok=False)
+        mode = partial.stat().st_mode
+        save_file(tensors, partial)
+        partial.chmod(mode)
+        with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path}: {error}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -95,7 +101,7 @@ def _content(dataset: Dataset) -> dict[str, Any]:
         "labels": dataset.labels,
         "task": asdict(dataset.task),
         "encoding": dataset.encoding.to_json(),
-    }
+    } | ({} if dataset.taught is None else {"taught": dataset.taught})
 
 
 def _as_tensors(values: dict[str, Any]) -> dict[str, np.ndarray]:

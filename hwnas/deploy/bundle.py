@@ -13,7 +13,7 @@ import hwnas.runtime
 from hwnas.core.model import Model
 from hwnas.deploy.interpreted import InterpretedRunner
 from hwnas.deploy.placing import staged
-from hwnas.deploy.targets import Target, parse_target, setup_for
+from hwnas.deploy.targets import Target, parse_target
 from hwnas.runtime.bundle import FORMAT, MANIFEST, MODEL_FILE, Bundle, checksum, sealed
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.graph import GraphData
@@ -34,8 +34,7 @@ pyarrow
 
 def compile(model: Model, target: str = "onnx", threads: int = 1) -> Runner:
     """The model, ready to run in this process: ``runner(runner.prepare(x, edge_index))``."""
-    parsed = parse_target(target)
-    return parsed.backend().build(checked(model), setup_for(model, parsed.device, threads))
+    return parse_target(target).build(checked(model), threads)
 
 
 def export(

@@ -1,6 +1,7 @@
 """What a search asks of a target."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,6 +10,8 @@ from hwnas.runtime.graph import GraphData
 
 # One target's part of a record: `latency_ms`, `source`, and whatever else the target knows.
 Figures = dict[str, Any]
+# Inside its context, nothing trains on this machine.
+Quiet = Callable[[], AbstractContextManager[object]]
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from hwnas.core.model import Model
 from hwnas.core.stages import Stage
-from hwnas.deploy.contracts import Cost, Figures, Goals
+from hwnas.deploy.contracts import Cost, Figures, Goals, Quiet
 from hwnas.deploy.station import figures, patience_s, plain, start_station
 from hwnas.deploy.targets import Target
 from hwnas.runtime.graph import GraphData
@@ -27,8 +27,8 @@ class MeasuredCosts:
     figure_names: tuple[str, ...] = ("latency_ms", "p95_ms")
     integer_only = False
 
-    def __init__(self, target: Target, graph: GraphData, threads: int) -> None:
-        self._graph = graph
+    def __init__(self, target: Target, graph: GraphData, threads: int, quiet: Quiet) -> None:
+        self._graph, self._quiet = graph, quiet
         self._station = start_station(target, graph, threads)
         self._known: dict[str, Figures] = {}
         self._confirmed: set[str] = set()
@@ -66,10 +66,10 @@ class MeasuredCosts:
     def _measure(self, model: Model) -> Figures:
         key = _latency_key(model)
         if key not in self._known:
-            request = (plain(model), TRIAL_S, TRIAL_TOLERANCE, self._scale)
-            self._known[key] = self._station.call(
-                "measure", *request, timeout_s=patience_s(model, self._graph)
-            )
+            call = partial(self._station.call, timeout_s=patience_s(model, self._graph))
+            call("load", key, plain(model))
+            with self._quiet():
+                self._known[key] = call("time", key, TRIAL_S, TRIAL_TOLERANCE, self._scale)
         return dict(self._known[key])
 
     def _confirm_some(self, waiting: list[tuple[str, Model]], each_s: float) -> None:
@@ -110,4 +110,5 @@ def _latency_key(model: Model) -> str:
         finish = (stage.is_integer, stage.codes, getattr(stage.finish, "activation", None), parts)
         return stage.primitive, [places[name] for name in stage.reads], stage.width, stage.weight_bits, finish
 
-    return repr([shape(stage) for stage in model.stages])
+    steps = [step.name for step in model.encoding.feature_steps]
+    return repr([steps, *(shape(stage) for stage in model.stages)])

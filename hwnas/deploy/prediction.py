@@ -100,6 +100,8 @@ class PredictedCosts:
 
     def costs(self, model: Model, goals: Goals) -> list[Cost]:
         device = self._device
+        if model.encoding.feature_steps:
+            raise UnsupportedError(f"{self._path} cannot predict the time of a model with feature steps")
         try:
             # The same figure before training and after it.
             latency = device.predictor.predict(self._workload.kernels(like_trained(model).stages))

@@ -13,7 +13,7 @@ from hwnas.data.dataset import Dataset
 from hwnas.data.prediction import load_inputs
 from hwnas.deploy.bundle import checked
 from hwnas.deploy.contracts import Figures, Goals
-from hwnas.deploy.station import figures, patience_s, plain, start_station
+from hwnas.deploy.station import InPlace, figures, patience_s, plain, start_station
 from hwnas.deploy.targets import Target, cost_model, parse_target, typical_batch
 from hwnas.runtime.bundle import Bundle
 from hwnas.runtime.errors import InputError, UnsupportedError
@@ -130,7 +130,7 @@ def _estimate(
 def _measure_some(
     waiting: list[tuple[str, Target]],
     subjects: Mapping[str, Subject],
-    stations: Mapping[Target, Isolated],
+    stations: Mapping[Target, Isolated | InPlace],
     graph: GraphData,
     found: dict[tuple[str, Target], Figures],
 ) -> None:
@@ -166,7 +166,7 @@ def _measure_some(
             station.restart()
 
 
-def _has_room(stations: Mapping[Target, Isolated]) -> bool:
+def _has_room(stations: Mapping[Target, Isolated | InPlace]) -> bool:
     return all(station.call("has_room", timeout_s=60) for station in stations.values())
 
 

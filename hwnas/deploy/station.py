@@ -5,7 +5,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ import psutil
 from hwnas.core.model import Model
 from hwnas.deploy.targets import Target, setup_for
 from hwnas.runtime.bundle import MODEL_FILE, Bundle
+from hwnas.runtime.engineering.runner import with_feature_steps
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.runner import Runner, check_threads
@@ -25,14 +26,39 @@ from hwnas_latency.timing import Burst, Sampler, Timing, compare
 
 LEAST_PATIENCE_S = 60
 _BREAKDOWN_S = 0.3
+_MOST_COPIED_VALUES = 30_000_000
 
 
-def start_station(target: Target, graph: GraphData, threads: int, *, builds: bool = True) -> Isolated:
+def start_station(
+    target: Target, graph: GraphData, threads: int, *, builds: bool = True
+) -> Isolated | InPlace:
     """One that only opens bundles needs no compiler."""
     if builds or target.device == "cuda":
         target.backend()
     check_threads(threads)
+    if is_timed_in_place(graph):
+        return InPlace(Station(target, graph, threads))
     return Isolated(f"{__name__}:Station", target, graph, threads, passed_on=(InputError,))
+
+
+def is_timed_in_place(graph: GraphData) -> bool:
+    """Whether a second copy of the graph would cost more than a process of its own is worth."""
+    return graph.edges + graph.x.size > _MOST_COPIED_VALUES
+
+
+class InPlace:
+    """A station in this process."""
+
+    def __init__(self, station: Station) -> None:
+        self._station = station
+
+    def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
+        return getattr(self._station, method)(*arguments)
+
+    def restart(self) -> None:
+        self._station.unload()
+
+    close = restart
 
 
 def plain(model: Model) -> Model:
@@ -67,9 +93,19 @@ class Station:
         self, model: Model, seconds: float, tolerance: float, scale: float, graph: GraphData | None = None
     ) -> dict[str, Any]:
         """One model's figures, with the reference workload taken to last `scale` milliseconds."""
-        loaded = self._load(self._built(model), graph, alone=True)
+        loaded = self._load(self._target.build(model, self._threads), graph, alone=True)
+        return self._timed(loaded, seconds, tolerance, scale)
+
+    def _timed(self, loaded: _Loaded, seconds: float, tolerance: float, scale: float) -> dict[str, Any]:
         timing = compare({0: loaded.sampler}, seconds, tolerance=tolerance, reference_ms=scale)[0]
         return figures(timing, self._conditions(loaded.runner))
+
+    def load(self, key: Hashable, model: Model) -> None:
+        """The first half of `measure`, for which the machine need not be quiet."""
+        self._loaded[key] = self._load(self._target.build(model, self._threads), alone=True)
+
+    def time(self, key: Hashable, seconds: float, tolerance: float, scale: float) -> dict[str, Any]:
+        return self._timed(self._loaded.pop(key), seconds, tolerance, scale)
 
     def load_exported(self, key: Hashable, model: Model) -> dict[str, Any]:
         """Keep the model's exported files ready for `burst`, and return the conditions of its timing."""
@@ -90,7 +126,8 @@ class Station:
         """The times that latency leaves out, and those of its parts."""
         loaded = self._loaded[key]
         runner, inputs = loaded.runner, loaded.inputs
-        found: dict[str, Any] = {"prepare_ms": _median_ms(lambda: runner.convert(self._graph))}
+        # A copy, for which nothing is cached.
+        found: dict[str, Any] = {"prepare_ms": _median_ms(lambda: runner.convert(replace(self._graph)))}
         if self._target.device == "cuda":
             converted, result = runner.convert(self._graph), runner.forward(inputs)
             found["upload_ms"] = _median_ms(lambda: runner.upload(converted))
@@ -109,9 +146,6 @@ class Station:
         runner = self._exported(source)
         return runner(runner.prepare(graph or self._graph))
 
-    def _built(self, model: Model) -> Runner:
-        return self._target.backend().build(model, setup_for(model, self._target.device, self._threads))
-
     def _exported(self, model: Model | Path) -> Runner:
         if isinstance(model, Path):
             return Bundle.open(model).runner(self._target.runner(), self._threads)
@@ -120,7 +154,8 @@ class Station:
             folder = Path(name)
             (folder / MODEL_FILE).write_bytes(model.to_bytes())
             settings = self._target.backend().write(model, folder, device)
-            return self._target.runner().open(folder, settings, setup_for(model, device, self._threads))
+            runner = self._target.runner().open(folder, settings, setup_for(model, device, self._threads))
+        return with_feature_steps(runner, model.encoding)
 
     def _load(self, runner: Runner, graph: GraphData | None = None, *, alone: bool = False) -> _Loaded:
         inputs = runner.prepare(graph or self._graph)

@@ -57,7 +57,7 @@ def graph_for(model: Model, size: dict[str, int] | None = None) -> GraphData:
     x = next(op.primitive for op in model.graph.ops if isinstance(op.primitive, Input) and op.rows == "node")
     return random_graph(
         np.random.default_rng(0),
-        model.reads,
+        model.needs,
         nodes=sizes["nodes"],
         edges=sizes["edges"],
         graphs=sizes["graphs"] if model.task.level == "graph" else None,

@@ -1,6 +1,7 @@
 """The targets: their names, their back ends and their cost models."""
 
 import importlib
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol, cast
@@ -8,7 +9,8 @@ from typing import Any, Literal, Protocol, cast
 import numpy as np
 
 from hwnas.core.model import Model
-from hwnas.deploy.contracts import CostModel
+from hwnas.deploy.contracts import CostModel, Quiet
+from hwnas.runtime.engineering.runner import with_feature_steps
 from hwnas.runtime.errors import InputError, known
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.runner import Runner, Setup
@@ -65,6 +67,10 @@ class Target:
             raise InputError(f"the target {self.name} is not available: {reason}")
         return self._module()
 
+    def build(self, model: Model, threads: int) -> Runner:
+        runner = self.backend().build(model, setup_for(model, self.device, threads))
+        return with_feature_steps(runner, model.encoding)
+
     def runner(self) -> type[Runner]:
         """What opens its bundles, which needs less of a machine than building them does."""
         return self._module().RUNNER
@@ -95,7 +101,12 @@ def setup_for(model: Model, device: str = "cpu", threads: int = 1) -> Setup:
 
 
 def cost_model(
-    target: str, graph: GraphData, *, threads: int = 1, pinned: dict[str, Any] | None = None
+    target: str,
+    graph: GraphData,
+    *,
+    threads: int = 1,
+    pinned: dict[str, Any] | None = None,
+    quiet: Quiet = nullcontext,
 ) -> CostModel:
     """A target's costs on `graph`. `pinned` fixes some of an accelerator's genes."""
     parsed = parse_target(target)
@@ -109,7 +120,7 @@ def cost_model(
         return PredictedCosts(Path(parsed.name), graph, threads)
     from hwnas.deploy.measured import MeasuredCosts
 
-    return MeasuredCosts(parsed, graph, threads)
+    return MeasuredCosts(parsed, graph, threads, quiet)
 
 
 def typical_batch(graph: GraphData, batch: int = 1) -> GraphData:

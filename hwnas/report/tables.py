@@ -8,7 +8,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from hwnas.core.records import Record, figure, split_name
+from hwnas.core.records import MODEL_FIGURES, Record, figure, split_name
 
 _BITS = ("weight_bits", "activation_bits", "message_bits")
 _HEADINGS = {"latency_ms": "ms", "size_bytes": "bytes"}
@@ -41,11 +41,28 @@ def records_table(
     return table
 
 
+def flat(record: Record) -> dict[str, Any]:
+    """A record as one row, whose columns are named as limits name them."""
+    row = {name: record[name] for name in ("id", "model_id", "status", "reason", "metric", "val", "test")}
+    row |= {"design": describe(record["design"])} | {name: record[name] for name in MODEL_FIGURES}
+    for target, figures in record["costs"].items():
+        named = figures | record["accelerators"].get(target, {})
+        row |= {
+            f"{target}.{name}": value for name, value in named.items() if not isinstance(value, list | dict)
+        }
+    row |= record["design"].get("training", {})
+    return row | {name: record[name] for name in ("stage", "elapsed_s") if name in record}
+
+
 def describe(design: dict[str, Any]) -> str:
     """Such as ``2x gcn64+ w4a8 > gat(4)<1,2``: width, (options), + for a skip, <what it reads, and bits."""
+    if ensemble := design.get("ensemble"):
+        return f"{ensemble['method']} ensemble of {len(ensemble['members'])} models"
     runs = [(text, len(list(equal))) for text, equal in groupby(map(_layer, design["layers"]))]
     parts = [text if count == 1 else f"{count}x {text}" for text, count in runs]
-    return " > ".join([*parts, design["readout"]] if design.get("readout") else parts)
+    return " > ".join(
+        filter(None, ["+".join(design.get("feature_steps", ())), *parts, design.get("readout")])
+    )
 
 
 def _layer(layer: dict[str, Any]) -> str:

@@ -1,8 +1,12 @@
 """How much training a design gets in a trial, and from which weights."""
 
+import math
 import statistics
 from collections import defaultdict
+from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
 from hwnas.core.design import Design
 from hwnas.core.model import Model
@@ -24,8 +28,15 @@ class Full:
         """The first weights, and the ids of the models that any came from."""
         return untrained, []
 
-    def stops(self, curve: list[float], bar: float | None) -> bool:
-        return bar is not None and self._curves.is_hopeless(curve, bar)
+    def stopping_rule(self, bar: float | None) -> Callable[[list[float]], bool] | None:
+        """Whether a learning curve is to be given up. It can be sent to a worker."""
+        return None if bar is None else partial(copy(self._curves).is_hopeless, bar=bar)
+
+    def subgraph_bar(self) -> float | None:
+        return None
+
+    def needed_models(self) -> Collection[str]:
+        return ()
 
     def remember(self, record: Record) -> None:
         training = record["training"]
@@ -40,12 +51,31 @@ class Halving(Full):
         super().__init__(store)
         self._rungs: dict[int, list[float]] = defaultdict(list)
 
-    def stops(self, curve: list[float], bar: float | None) -> bool:
-        return curve[-1] > statistics.median([*self._rungs[len(curve)], curve[-1]])
+    def stopping_rule(self, bar: float | None) -> Callable[[list[float]], bool]:
+        return partial(_in_worse_half, {rung: tuple(errors) for rung, errors in self._rungs.items()})
 
     def remember(self, record: Record) -> None:
         for rung, reached in enumerate(record["training"]["curve"], 1):
             self._rungs[rung].append(reached)
+
+
+def _in_worse_half(rungs: dict[int, tuple[float, ...]], curve: list[float]) -> bool:
+    return curve[-1] > statistics.median([*rungs.get(len(curve), ()), curve[-1]])
+
+
+class OnSubgraph(Full):
+    """Each design is trained on a subgraph, and the best third go on to the whole graph."""
+
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._errors: list[float] = []
+
+    def subgraph_bar(self) -> float:
+        return sorted(self._errors)[len(self._errors) // 3] if self._errors[2:] else math.inf
+
+    def remember(self, record: Record) -> None:
+        super().remember(record)
+        self._errors.append(record["training"]["subgraph_error"])
 
 
 class Inheriting(Full):
@@ -73,6 +103,9 @@ class Inheriting(Full):
                 donors += [donor] * bool(inherited)
         return replace(untrained, weights=weights), list(dict.fromkeys(donors))
 
+    def needed_models(self) -> Collection[str]:
+        return {donor for _, donor in self._donors.values()}
+
     def remember(self, record: Record) -> None:
         super().remember(record)
         own = error(record), record["model_id"]
@@ -90,4 +123,10 @@ def _twins(design: Design) -> list[tuple[object, ...]]:
 
 
 # What a supernet proposes is trained alone, in full.
-ESTIMATORS = {"full": Full, "halving": Halving, "inherit": Inheriting, "supernet": Full}
+ESTIMATORS = {
+    "full": Full,
+    "halving": Halving,
+    "inherit": Inheriting,
+    "supernet": Full,
+    "subgraph": OnSubgraph,
+}

@@ -1,7 +1,7 @@
 """What the search loop asks of whatever scores designs: real training, or a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from hwnas.core.design import Design, short_id
 from hwnas.core.model import Model
 from hwnas.core.records import MODEL_FIGURES, Record
 from hwnas.runs.limits import Limit, explain, violations
+from hwnas.runs.workers import Job
 from hwnas.strategies.base import Workbench
 
 
@@ -18,12 +19,18 @@ class Trial:
     model: Model | None = None  # if there is a new one to store
 
 
+# It yields each job that it needs run, and is sent the result or thrown the failure.
+Trying = Generator[Job, Any, Trial]
+
+
 class Evaluator(ABC):
+    finishing_s = 0.0  # what one model takes after its training, where that is long
+
     def __init__(self, limits: Sequence[str]) -> None:
         self.limits = [Limit.parse(text) for text in limits]
 
     @abstractmethod
-    def trial(self, design: Design, deadline: float, bar: float | None) -> Trial:
+    def trial(self, design: Design, deadline: float, bar: float | None) -> Trying:
         """Training stops at `deadline`, on `time.monotonic`, or once an error of `bar` is out of reach."""
 
     @abstractmethod
@@ -37,9 +44,14 @@ class Evaluator(ABC):
     def remember(self, record: Record) -> None:  # noqa: B027
         """Called once for each trial of the run, those before a resume included."""
 
-    def retrain(self, record: Record, deadline: float, rival: float) -> Trial | None:
-        """The design over more seeds, or None if scores do not depend on one. `rival` is an error to beat."""
-        return None
+    def retrain(self, record: Record, deadline: float, rival: float) -> Trying:
+        """The design over more seeds, where scores depend on one. `rival` is an error to beat."""
+        yield from ()
+        return Trial([record])
+
+    def needed_models(self) -> Collection[str]:
+        """The ids of those whose weights later trials may read."""
+        return ()
 
 
 def blank_record(design: Design, metric: str) -> Record:

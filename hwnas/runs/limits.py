@@ -1,4 +1,4 @@
-"""Limits on the numbers of a record, and time budgets."""
+"""Limits on the numbers of a record, and budgets of time and memory."""
 
 import math
 import re
@@ -68,3 +68,15 @@ def parse_budget(budget: str | float) -> float:
             f"cannot read the budget {budget!r}: give a time above zero, such as 90s, 2m or 1h30m"
         )
     return seconds
+
+
+def parse_memory(memory: str | float) -> float:
+    """Bytes, from a number of them or from text such as ``8GB`` or ``512 MiB``."""
+    text = memory if isinstance(memory, str) else f"{memory:f}"
+    match = re.fullmatch(r"(\d+\.?\d*|\.\d+)(?:([kmgt])(i?))?b?", text.lower().replace(" ", ""))
+    size = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ") if match else 0
+    if size < 1e6:
+        raise InputError(
+            f"cannot read the memory {memory!r}: give a size with its unit, such as 8GB or 512MiB"
+        )
+    return size

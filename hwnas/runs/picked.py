@@ -1,11 +1,14 @@
 """A model together with the point that it was picked as."""
 
+import warnings
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from hwnas.core.model import Model
 from hwnas.core.records import Record
+from hwnas.data.dataset import Dataset
 from hwnas.deploy.targets import typical_batch
+from hwnas.runs.restoring import model_of
+from hwnas.runs.store import Store
 from hwnas.runtime.graph import GraphData
 
 
@@ -17,8 +20,15 @@ class PickedModel(Model):
     timed_graph: GraphData = field(repr=False)
 
 
-def picked_model(path: Path, record: Record, graph: GraphData, batch: int) -> PickedModel:
-    model = Model.read(path)
+def picked_model(record: Record, store: Store, data: Dataset, batch: int) -> PickedModel:
+    model, is_new = model_of(record, store, data)
+    if is_new and model.val != record["val"]:
+        warnings.warn(
+            f"the weights of {record['id']} were not kept, as it is far from the front; trained again, "
+            f"it scores {model.val:.4g} where it scored {record['val']:.4g}",
+            stacklevel=3,
+        )
+        record = record | {"val": model.val, "test": None}
     parts = (
         model.graph,
         model.weights,
@@ -28,4 +38,4 @@ def picked_model(path: Path, record: Record, graph: GraphData, batch: int) -> Pi
         record["val"],
         record["test"],
     )
-    return PickedModel(*parts, record=record, timed_graph=typical_batch(graph, batch))
+    return PickedModel(*parts, record=record, timed_graph=typical_batch(data.graph, batch))

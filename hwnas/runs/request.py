@@ -8,11 +8,12 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from hwnas.core.design import refusal
+from hwnas.runs.workers import MAX_WORKERS
 from hwnas.runtime.errors import InputError, known
 from hwnas.strategies.base import COST_WEIGHT
 
 RECIPES = {path.stem: path for path in sorted((Path(__file__).parent / "recipes").glob("*.toml"))}
-_Several = Annotated[
+Several = Annotated[
     tuple[str, ...], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
 ]
 
@@ -20,11 +21,11 @@ _Several = Annotated[
 class Request(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    targets: _Several | None = None
+    targets: Several | None = None
     budget: str | float | None = None
     trials: int | None = Field(default=None, ge=1)
-    limits: _Several = ()
-    objectives: _Several = ()
+    limits: Several = ()
+    objectives: Several = ()
     pins: dict[str, Any] = {}
     space: str | dict[str, Any] | None = None
     strategy: str | type = "surrogate"
@@ -36,6 +37,11 @@ class Request(BaseModel):
     threads: int = Field(default=1, ge=1)
     batch: int = Field(default=1, ge=1)
     device: str = "cpu"
+    workers: int | None = Field(default=None, ge=1, le=MAX_WORKERS)
+    ray: str | None = None
+    memory: str | float | None = None
+    feature_steps: Several = ()
+    fixed_graph: bool = False
 
     @classmethod
     def of(cls, config: str | PathLike[str] | None, **keywords: Any) -> Request:

@@ -5,9 +5,11 @@ from typing import Any
 
 from hwnas.core.design import Design
 from hwnas.data.dataset import Dataset
-from hwnas.runs.attempts import attempt
+from hwnas.runs.attempts import TrainingJob
+from hwnas.runs.workers import Place
 from hwnas.runtime.errors import InputError
 from hwnas.training.metrics import evaluate
+from hwnas.training.planning import machine_bytes, plan
 from hwnas.training.start import untrained
 from hwnas.training.trainer import DivergedError
 
@@ -21,7 +23,9 @@ def retrain(design: Design, data: Dataset, seeds: int, device: str) -> dict[str,
     scores: dict[str, list[Any]] = {"val": [], "test": []}
     for seed in range(seeds):
         try:
-            model = evaluate(attempt(untrained(design, data, seed), seed, data, device).model, data)
+            first = untrained(design, data, seed)
+            job = TrainingJob(first, seed, plan(first, data, machine_bytes() / 2, quickest=True))
+            model = evaluate(job(Place(data, device)).model, data)
         except DivergedError as error:
             raise InputError(f"the design has no mean, as with seed {seed} {error}") from error
         for part, values in scores.items():

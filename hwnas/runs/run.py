@@ -5,12 +5,16 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from hwnas.core.design import Design
 from hwnas.core.records import Record, error, figure, front, knee, split_name
 from hwnas.runs.limits import Limit, explain, violations
 from hwnas.runs.store import Store
 from hwnas.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+    from pandas import DataFrame
+
     from hwnas.data.dataset import Dataset
     from hwnas.runs.picked import PickedModel
 
@@ -37,6 +41,10 @@ class Run:
     def targets(self) -> tuple[str, ...]:
         return self.settings.targets
 
+    @property
+    def usual_pick(self) -> str:
+        return "best" if self.settings.fit else "knee"
+
     @cached_property
     def data(self) -> Dataset:
         """The dataset as it was searched."""
@@ -54,31 +62,67 @@ class Run:
         return [record if record["id"] in on_front else record | {"test": None} for record in records]
 
     def pick(
-        self, which: str = "knee", *, within: float | None = None, target: str | None = None
+        self, which: str | None = None, *, within: float | None = None, target: str | None = None
     ) -> PickedModel:
         """The model of the point that `pick_record` chooses."""
         from hwnas.runs.picked import picked_model
 
         record = self.pick_record(which, within=within, target=target)
-        return picked_model(self._store.model_path(record), record, self.data.graph, self.settings.batch)
+        return picked_model(record, self._store, self.data, self.settings.batch)
 
-    def retrain(self, which: str = "best", *, seeds: int = 10, device: str = "cpu") -> dict[str, Any]:
+    def predict(self, data: Any = None, *, pick: str = "best", pairs: Any = None) -> np.ndarray:
+        """A class, label set or value for each node, graph or pair: of `data`, or else of the run's own."""
+        from hwnas.runtime.predictions import decide
+
+        model = self.pick(pick)
+        return decide(self._outputs(model, data, pairs), model.task)
+
+    def predict_proba(self, data: Any = None, *, pick: str = "best", pairs: Any = None) -> np.ndarray:
+        """[items, outputs], in the order of ``run.data.task.names``. For regression, the values."""
+        from hwnas.runtime.predictions import scores
+
+        model = self.pick(pick)
+        return scores(self._outputs(model, data, pairs), model.task)
+
+    def leaderboard(self, top: int | None = 20) -> DataFrame:
+        """The best model, and then all others by their validation score."""
+        best = self.records()[:1]
+        good = (record for record in self.records(all=True) if record["status"] == "ok" and [record] != best)
+        return _frame([*best, *sorted(good, key=error)][:top])
+
+    def to_dataframe(self, all: bool = False) -> DataFrame:
+        """The rows of `records`, with a column for each number."""
+        return _frame(self.records(all=all))
+
+    def importance(self) -> dict[str, float]:
+        """Which genes and training settings mattered to the score: their shares, largest first."""
+        from hwnas.report.importance import importance
+
+        return importance(self._store.records())
+
+    def retrain(self, which: str | None = "best", *, seeds: int = 10, device: str = "cpu") -> dict[str, Any]:
         """A point's `val` and `test` over fresh seeds: each a `mean`, a `std` and the `scores`."""
         from hwnas.runs.retraining import retrain
 
-        record, design = self.pick_record(which), self.pick(which).design
-        assert design is not None
+        record = self.pick_record(which)
+        self._store.model_path(record)  # refuses a point that was never trained
+        if "layers" not in record["design"]:
+            raise InputError(
+                f"{record['id']} is an ensemble, with no design to train; pick one of its members"
+            )
+        design = Design.model_validate(record["design"])
         return {key: record[key] for key in ("id", "design", "metric")} | retrain(
             design, self.data, seeds, device
         )
 
     def pick_record(
-        self, which: str = "knee", *, within: float | None = None, target: str | None = None
+        self, which: str | None = None, *, within: float | None = None, target: str | None = None
     ) -> Record:
         """`knee`, `best` or `fastest` on the front of a target (the run's first), or any point by its id.
 
         `within` keeps only the points that near the best validation score.
         """
+        which = which or self.usual_pick
         if within is not None and not within >= 0:
             raise InputError(f"within must be zero or more, not {within}")
         if which not in ("knee", "best", "fastest"):
@@ -111,6 +155,13 @@ class Run:
             return f"no design could be used. The last was {records[-1]['status']}: {records[-1]['reason']}"
         return f"the run {self.path} has no finished trial yet"
 
+    def _outputs(self, model: PickedModel, data: Any, pairs: Any) -> np.ndarray:
+        from hwnas.data.prediction import load_inputs
+
+        return model(
+            load_inputs(self.data if data is None else data, model.encoding, model.task, pairs=pairs).graph
+        )
+
     def _by_id(self, prefix: str) -> Record:
         records = [record for record in self.records(all=True) if len(prefix) >= SHORTEST_ID]
         found = [record for record in records if record["id"].startswith(prefix)]
@@ -121,3 +172,11 @@ class Run:
                 f"{prefix!r} names {count} of {self.path}: pick knee, best, fastest or an id of `hwnas front`"
             )
         return found[0]
+
+
+def _frame(records: list[Record]) -> DataFrame:
+    from pandas import DataFrame
+
+    from hwnas.report.tables import flat
+
+    return DataFrame(list(map(flat, records)))

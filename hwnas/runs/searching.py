@@ -15,6 +15,7 @@ from hwnas.core.model import Model
 from hwnas.report.progress import Progress
 from hwnas.runs import table
 from hwnas.runs.estimators import ESTIMATORS
+from hwnas.runs.ledger import Ledger
 from hwnas.runs.limits import Limit, parse_budget
 from hwnas.runs.loop import Loop
 from hwnas.runs.own_costs import CostFunction
@@ -23,6 +24,7 @@ from hwnas.runs.run import Run
 from hwnas.runs.store import Settings, Store
 from hwnas.runs.subjects import DataSubject, Subject, design_of
 from hwnas.runtime.errors import InputError, known
+from hwnas.spaces.genome import Genome
 from hwnas.strategies.base import Context, Strategy
 from hwnas.strategies.catalogue import strategy_type
 
@@ -50,6 +52,11 @@ def search(
     threads: int | None = None,
     batch: int | None = None,
     device: str | None = None,
+    workers: int | None = None,
+    ray: str | None = None,
+    memory: str | float | None = None,
+    feature_steps: Sequence[str] | None = None,
+    fixed_graph: bool | None = None,
     config: str | PathLike[str] | None = None,
     costs: Mapping[str, CostFunction] | None = None,
     start_from: Sequence[Design | Model] | Design | Model = (),
@@ -69,23 +76,44 @@ def search(
         config, targets=targets, budget=budget, trials=trials, limits=limits, objectives=objectives,
         pins=pins, space=space, strategy=strategy, seed=seed, threads=threads, batch=batch, device=device,
         estimator=estimator, cost_weight=cost_weight, presets=presets, tunes_training=tunes_training,
+        workers=workers, ray=ray, memory=memory, feature_steps=feature_steps, fixed_graph=fixed_graph,
     )  # fmt: skip
+    given = [start_from] if isinstance(start_from, Design | Model) else start_from
+    return conduct(data, loading, asked, out, started, progress, costs or {}, given)
+
+
+def conduct(
+    data: Any,
+    loading: dict[str, Any],
+    asked: Request,
+    out: str | PathLike[str] | None,
+    started: float,
+    progress: Callable[[Progress], None],
+    costs: Mapping[str, CostFunction],
+    given: Sequence[Design | Model] = (),
+    fit: dict[str, Any] | None = None,
+    explore: Callable[[Loop, Genome, list[Design]], None] | None = None,
+) -> Run:
+    """A search, or a `fit` with those options. `explore` then takes the strategy's place."""
     is_table = isinstance(data, str) and data.lower().startswith(table.PREFIX)
     budget_s, trials = _allowance(asked, is_demo=data is None, is_table=is_table)
     chooser_type = _chooser_type(asked)
     shares_weights = asked.estimator == "supernet" or strategy_type(asked.strategy).shares_weights
     checked_limits = [Limit.parse(text) for text in asked.limits]
-    given = [start_from] if isinstance(start_from, Design | Model) else start_from
     with ExitStack() as stack:
         subject = (
             table.TableSubject(data, asked)
             if is_table
-            else DataSubject(data, loading, asked, costs or {}, stack, shares_weights=shares_weights)
+            else DataSubject(data, loading, asked, costs, stack, shares_weights=shares_weights)
         )
-        settings = _settings(asked, subject, checked_limits)
+        settings = _settings(asked, subject, checked_limits).model_copy(update={"fit": fit or {}})
         starts = subject.starts([design_of(start) for start in given])
         genome = subject.genome(checked_limits)
-        store = Store(_default_folder(subject.name, settings) if out is None else Path(out))
+        store = Store(
+            default_folder(subject.name, settings.model_dump(exclude_defaults=True))
+            if out is None
+            else Path(out)
+        )
         evaluator = subject.evaluator(settings, store)
         context = Context(
             asked.cost_weight, evaluator.workbench(partial(_phase_deadline, started + budget_s))
@@ -93,13 +121,27 @@ def search(
         chooser = chooser_type(genome, 1 + len(settings.objectives), starts, asked.seed, context)
         stack.enter_context(store.writing(settings))
         subject.save(store)
-        Loop(
-            store, evaluator, chooser, settings.objectives, started, budget_s, trials, progress, subject.notes
-        ).run()
+        ledger = Ledger(store, settings.objectives, evaluator.needed_models)
+        subject.check_resumable([points[0] for points in ledger.points.values()])
+        loop = Loop(ledger, evaluator, subject.workers, started, budget_s, progress, subject.notes, trials)
+        if explore:
+            explore(loop, genome, starts)
+        else:
+            loop.brief(chooser)
+            loop.explore(chooser)
+        loop.confirm()
     run = Run(store.folder)
     if not run.records():
         raise InputError(run.why_empty())
     return run
+
+
+def check_request(data: Any, asked: Request) -> None:
+    """Refuse now what `conduct` would later."""
+    with ExitStack() as stack:
+        alone = asked.model_copy(update={"workers": None, "ray": None})
+        subject = DataSubject(data, {}, alone, {}, stack, shares_weights=False)
+        _settings(asked, subject, [Limit.parse(text) for text in asked.limits])
 
 
 def _allowance(asked: Request, *, is_demo: bool, is_table: bool) -> tuple[float, int | None]:
@@ -149,6 +191,6 @@ def _settings(asked: Request, subject: Subject, limits: Sequence[Limit]) -> Sett
     )
 
 
-def _default_folder(name: str, settings: Settings) -> Path:
+def default_folder(name: str, settings: dict[str, Any]) -> Path:
     stem = re.sub(r"[^\w]+", "-", name).strip("-")[:40] or "graph"
-    return Path("runs", f"{stem}-{short_id(settings.model_dump())[:6]}")
+    return Path("runs", f"{stem}-{short_id(settings)[:6]}")

@@ -1,15 +1,18 @@
 """A run's folder. Each trial is on disk when it ends, and a crash at any moment loses no finished one."""
 
+import errno
 import json
 import os
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import from_json
 
 from hwnas.core.records import Record
 from hwnas.runtime.errors import InputError
@@ -17,7 +20,8 @@ from hwnas.runtime.errors import InputError
 if TYPE_CHECKING:
     from hwnas.core.model import Model
 
-FORMAT = 1
+FORMAT = 2
+TEACHER = "teacher"  # the folder, inside a distilled run, of the run that taught it
 _HEADER, _JOURNAL, _LOCK, _UNFINISHED = "run.json", "trials.jsonl", "writer.lock", ".unfinished"
 
 
@@ -39,12 +43,18 @@ class Settings(BaseModel):
     seed: int
     threads: int
     batch: int
+    fit: dict[str, Any] = {}  # the options of a `fit`; empty for a search
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.data_path = folder / "data.safetensors"
+
+    @cached_property
+    def may_drop_weights(self) -> bool:
+        """A run of format 1 keeps them all."""
+        return bool(json.loads((self.folder / _HEADER).read_bytes())["hwnas_run_format"] > 1)
 
     def model_path(self, record: Record) -> Path:
         if not record["training"]:
@@ -55,6 +65,9 @@ class Store:
     def path_of(self, model_id: str) -> Path:
         """Whichever seed now stands for a trained design."""
         return min((self.folder / "models").glob(f"{model_id}-*.safetensors"))
+
+    def exists(self) -> bool:
+        return (self.folder / _HEADER).exists()
 
     def settings(self) -> Settings:
         path = self.folder / _HEADER
@@ -80,15 +93,24 @@ class Store:
         path = self.folder / _JOURNAL
         if not path.is_file():
             raise InputError(f"the run {self.folder} is damaged: {_JOURNAL} is missing")
-        records: dict[str, Record] = {}
         # What follows the last newline is a write that never finished.
-        for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+        lines = path.read_bytes().split(b"\n")[:-1]
+        for number, line in enumerate(lines, 1):
             if line != _line(line[_PREFIX_BYTES:-1]):
                 raise InputError(
                     f"{path} is damaged at line {number}; delete that line to keep the other trials"
                 )
-            records |= {record["id"]: record for record in json.loads(line)["records"]}
-        return list(records.values())
+        entries = from_json(b"[%b]" % b",".join(lines))
+        return list({record["id"]: record for entry in entries for record in entry["records"]}.values())
+
+    def tidy(self, records: list[Record]) -> set[str]:
+        """Delete the other seeds that a crash left behind, and return the ids of the models with weights."""
+        named = {self.model_path(record): record["model_id"] for record in records if record["training"]}
+        found = set(self.folder.glob("models/*-*.safetensors"))
+        for path in found - named.keys():
+            if path.stem.rpartition("-")[0] in named.values():
+                path.unlink()
+        return {named[path] for path in found & named.keys()}
 
     @contextmanager
     def writing(self, settings: Settings) -> Iterator[None]:
@@ -107,14 +129,22 @@ class Store:
         try:
             self._refuse_other_contents(settings)
             journal = self.folder / _JOURNAL
-            if not (self.folder / _HEADER).exists():
+            if not self.exists():
                 journal.touch()
                 header = json.dumps({"hwnas_run_format": FORMAT, "settings": settings.model_dump()}, indent=1)
                 self.write_file(self.folder / _HEADER, lambda path: path.write_text(header))
             self.records()
             os.truncate(journal, journal.read_bytes().rfind(b"\n") + 1)
             yield
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            raise OSError(
+                f"the disk is full. {self.folder} has every trial that was stored; "
+                "make room, and the same command resumes it"
+            ) from error
         finally:
+            (self.folder / _UNFINISHED).unlink(missing_ok=True)
             lock.release()
 
     def add(self, records: list[Record], model: Model | None = None, replaces: Record | None = None) -> None:
@@ -126,7 +156,7 @@ class Store:
             journal.flush()
             os.fsync(journal.fileno())
         if model and replaces:
-            self.model_path(replaces).unlink()
+            self.model_path(replaces).unlink(missing_ok=True)
 
     def write_file(self, path: Path, write: Callable[[Path], object]) -> None:
         """The file appears whole, or not at all."""
@@ -139,7 +169,7 @@ class Store:
             _sync(path.parent)
 
     def _refuse_other_contents(self, settings: Settings) -> None:
-        if (self.folder / _HEADER).exists():
+        if self.exists():
             stored = self.settings()
             changes = [
                 "other data, labels or split"
@@ -152,7 +182,11 @@ class Store:
                 raise InputError(
                     f"the run {self.folder} has {'; '.join(changes)}. Choose another --out for a new search."
                 )
-        elif self.folder.exists() and not (
+        else:
+            self.refuse_other_files()
+
+    def refuse_other_files(self) -> None:
+        if self.folder.exists() and not (
             self.folder.is_dir() and all(map(_is_from_a_cut_start, self.folder.iterdir()))
         ):
             raise InputError(f"{self.folder} exists and is not an hwnas run; choose another --out")
@@ -168,11 +202,17 @@ _PREFIX_BYTES = len(_line(b"")) - 1
 def _change(name: str, stored: Any, given: Any) -> str:
     if name == "space":
         return "another space"
+    if name == "fit" and stored and given:
+        return "; ".join(
+            _change(key, stored.get(key), given[key]) for key in given if stored.get(key) != given[key]
+        )
     stored, given = (list(value) if isinstance(value, tuple) else value for value in (stored, given))
     return f"{name} {stored}, not {given}"
 
 
 def _is_from_a_cut_start(path: Path) -> bool:
+    if path.name == TEACHER and path.is_dir():
+        return Store(path).exists() or all(map(_is_from_a_cut_start, path.iterdir()))
     return path.name in (_LOCK, _UNFINISHED) or (path.name == _JOURNAL and path.stat().st_size == 0)
 
 

@@ -8,21 +8,30 @@ from typing import Any
 from hwnas.core.design import Design, Training
 from hwnas.core.integer import FLOAT_BITS
 from hwnas.core.model import Model
-from hwnas.core.records import MODEL_FIGURES
+from hwnas.core.records import MODEL_FIGURES, Record
+from hwnas.data.engineering import check_steps
 from hwnas.data.loading import load
 from hwnas.data.storage import fingerprint, save_dataset
 from hwnas.deploy.contracts import CostModel
 from hwnas.deploy.targets import cost_model, parse_target, typical_batch
 from hwnas.runs.evaluator import Evaluator
-from hwnas.runs.limits import Limit
+from hwnas.runs.limits import Limit, parse_memory
+from hwnas.runs.memory import Memory
 from hwnas.runs.own_costs import OWN, CostFunction, OwnCosts
 from hwnas.runs.request import Request
 from hwnas.runs.store import Settings, Store
+from hwnas.runs.workers import Place, Processes, Workers
 from hwnas.runtime.errors import InputError
 from hwnas.spaces.genome import Genome
-from hwnas.spaces.presets import starting_designs
+from hwnas.spaces.presets import scalable_designs, starting_designs
 from hwnas.spaces.space import Space, make_space
+from hwnas.training.planning import is_large
 from hwnas.training.start import describe_inputs, usual_training
+from hwnas_latency.device import gpu, processor
+
+_LARGE_NOTE = (
+    "Training: on features propagated once for decoupled designs, and by neighbour sampling for the others."
+)
 
 
 class Subject(ABC):
@@ -32,6 +41,7 @@ class Subject(ABC):
     targets: tuple[str, ...]
     figure_names: list[str]  # the numbers that a limit or an objective may name
     space: Space
+    workers = Workers()
 
     @abstractmethod
     def genome(self, limits: Sequence[Limit]) -> Genome: ...
@@ -42,6 +52,9 @@ class Subject(ABC):
 
     def starts(self, given: list[Design]) -> list[Design]:
         return given
+
+    def check_resumable(self, records: Sequence[Record]) -> None:  # noqa: B027
+        """Refuse a run whose figures could not be compared with new ones."""
 
     def save(self, store: Store) -> None:  # noqa: B027
         """Keep in the run whatever its models need later."""
@@ -62,18 +75,41 @@ class DataSubject(Subject):
         self.targets = tuple(dict.fromkeys(parse_target(target).name for target in targets))
         if asked.pins and not any(target.startswith("fpga:") for target in self.targets):
             raise InputError("pins fix an accelerator's genes, so they need a target such as fpga:kv260")
+        cap_bytes = None if asked.memory is None else parse_memory(asked.memory)
         self.space = make_space("default" if asked.space is None else asked.space)
         self._data, self._device = load(data, **loading), asked.device
+        if asked.space is None and is_large(self._data):
+            self.space = make_space("scalable")
+        if asked.estimator == "subgraph" and self._data.task.level != "node":
+            raise InputError("the subgraph estimator is for predictions about nodes")
+        if named := (*self.space.feature_steps, *asked.feature_steps):
+            if shares_weights or any(parse_target(target).kind != "measured" for target in self.targets):
+                raise InputError("feature steps go with neither shared weights, an FPGA nor a device file")
+            steps = check_steps(named, self._data, fixed_graph=asked.fixed_graph)
+            self.space = self.space.model_copy(update={"feature_steps": steps})
         if shares_weights or not asked.tunes_training:
             self.space = _with_usual_training(self.space, asked.space, usual_training(self._data))
-        self._presets = asked.presets
+        self._presets, self._on_cluster = asked.presets, asked.ray is not None
         self.name, self.fingerprint = self._data.name, fingerprint(self._data)
         graph = self._data.graph
         self.notes = (f"{self.name}: {graph.nodes:,} nodes, {graph.edges:,} edges", *self._data.notes)
         self._timed = typical_batch(graph, asked.batch)
+        trainers = 0 if asked.ray or asked.workers in (None, 1) else asked.workers or 0
+        self._memory = Memory(cap_bytes, self._data, self._timed, self.targets, trainers)
+        self.notes += (_LARGE_NOTE,) * is_large(self._data)
+        place = Place(self._data, self._device, self._memory.for_each_trainer)
+        self.workers = stack.enter_context(closing(self._start_workers(place, asked)))
         self._costs: dict[str, CostModel] = {
             target: stack.enter_context(
-                closing(cost_model(target, self._timed, threads=asked.threads, pinned=asked.pins))
+                closing(
+                    cost_model(
+                        target,
+                        self._timed,
+                        threads=asked.threads,
+                        pinned=asked.pins,
+                        quiet=self.workers.quiet,
+                    )
+                )
             )
             for target in self.targets
         }
@@ -102,14 +138,41 @@ class DataSubject(Subject):
         from hwnas.runs.trials import TrainingEvaluator
         from hwnas.training.trainer import training_device
 
-        training_device(self._device)
-        return TrainingEvaluator(self._data, self._timed, settings, store, self._costs, self._device)
+        if not self._on_cluster:
+            training_device(self._device)
+        return TrainingEvaluator(
+            self._data, self._timed, settings, store, self._costs, self._device, self._memory
+        )
 
     def starts(self, given: list[Design]) -> list[Design]:
         training = usual_training(self._data)
         given = [design.model_copy(update={"training": design.training or training}) for design in given]
         presets = starting_designs(self._data.task, training, edge_features=self._edge_features)
+        presets = scalable_designs(training) if is_large(self._data) else presets
+        # Each feature step is first tried alone, on the first preset.
+        presets[1:1] = [
+            presets[0].model_copy(update={"feature_steps": (name,)}) for name in self.space.feature_steps
+        ]
         return given + presets if self._presets else given
+
+    def check_resumable(self, records: Sequence[Record]) -> None:
+        for target in self.targets:
+            here = gpu if target.endswith(":cuda") else processor
+            costs = (record["costs"].get(target, {}) for record in records)
+            earlier = next((cost["device"] for cost in costs if cost.get("source") == "measured"), None)
+            if earlier is not None and earlier != here():
+                raise InputError(
+                    f"this run's {target} latencies were measured on {earlier}, and {here()}'s must not "
+                    "mix with them; resume it there, or choose another --out"
+                )
+
+    def _start_workers(self, place: Place, asked: Request) -> Workers:
+        if asked.ray is not None:
+            from hwnas.runs.cluster import Cluster
+
+            times_here = any(parse_target(target).kind == "measured" for target in self.targets)
+            return Cluster(place, asked.ray, asked.workers, times_here=times_here)
+        return Processes(place, asked.workers) if asked.workers and asked.workers > 1 else Workers(place)
 
     def save(self, store: Store) -> None:
         if not store.data_path.exists():

@@ -6,7 +6,7 @@ from functools import cache
 from hwnas.core.design import Design
 from hwnas.core.integer import FLOAT_BITS
 from hwnas.core.records import Record
-from hwnas.runs.evaluator import Evaluator, Trial, blank_record, verdict
+from hwnas.runs.evaluator import Evaluator, Trial, Trying, blank_record, verdict
 from hwnas.runs.limits import Limit
 from hwnas.runs.request import Request
 from hwnas.runs.store import Settings, Store
@@ -77,7 +77,8 @@ class _Lookup(Evaluator):
         super().__init__(limits)
         self._rows, self._metric = rows, metric
 
-    def trial(self, design: Design, deadline: float, bar: float | None) -> Trial:
+    def trial(self, design: Design, deadline: float, bar: float | None) -> Trying:
+        yield from ()
         key = cell.key_in(design.layers[0].options)
         record = blank_record(design, self._metric) | {"key": key}
         if key not in self._rows:

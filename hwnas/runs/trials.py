@@ -2,9 +2,8 @@
 
 import itertools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
@@ -14,15 +13,18 @@ from hwnas.core.records import Record, error, figure, split_name
 from hwnas.core.work import multiplies
 from hwnas.data.dataset import Dataset
 from hwnas.deploy.contracts import Cost, CostModel, Goals
-from hwnas.runs.attempts import attempt, start
+from hwnas.runs.attempts import TrainingJob, start
 from hwnas.runs.estimators import ESTIMATORS
-from hwnas.runs.evaluator import Evaluator, Trial, blank_record, verdict
+from hwnas.runs.evaluator import Evaluator, Trial, Trying, blank_record, verdict
 from hwnas.runs.limits import Limit, violations
+from hwnas.runs.memory import Memory, NoRoomError
+from hwnas.runs.restoring import model_of
 from hwnas.runs.store import Settings, Store
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.runtime.graph import GraphData
 from hwnas.strategies.base import Outcome, Workbench
 from hwnas.training.metrics import score
+from hwnas.training.planning import is_large
 
 FEWEST_SEEDS, MOST_SEEDS = 3, 5
 
@@ -36,6 +38,7 @@ class TrainingEvaluator(Evaluator):
         store: Store,
         cost_models: Mapping[str, CostModel],
         device: str,
+        memory: Memory,
     ) -> None:
         super().__init__(settings.limits)
         self._data, self._timed, self._seed, self._device = data, timed, settings.seed, device
@@ -45,30 +48,39 @@ class TrainingEvaluator(Evaluator):
             ESTIMATORS[settings.estimator](store),
         )
         self._goals = {target: _goals(target, settings.objectives, self.limits) for target in cost_models}
-        self._objectives = settings.objectives
+        self._objectives, self._memory = settings.objectives, memory
         # A target gives lower bounds, which can only break upper limits.
         self._checkable = [each for each in self.limits if each.is_upper or split_name(each.name)[0] is None]
 
-    def trial(self, design: Design, deadline: float, bar: float | None) -> Trial:
+    def trial(self, design: Design, deadline: float, bar: float | None) -> Trying:
         record = blank_record(design, self._data.task.metric)
         try:
             model, seed = start(design, self._data, self._seed)
-            record |= self._own_figures(model)
+            record |= own_figures(model, self._timed)
             if self._ruled_out(model, record):
                 return Trial([record])
+            plan = self._memory.plan(model)
             record["trained"] = True
             model, donors = self._estimator.start(model)
-            stops = partial(self._estimator.stops, bar=bar)
-            done = attempt(model, seed, self._data, self._device, deadline, stops, warm=bool(donors))
+            stops, subgraph_bar = self._estimator.stopping_rule(bar), self._estimator.subgraph_bar()
+            seconds = deadline - time.monotonic()
+            done = yield TrainingJob(
+                model, seed, plan, seconds, stops, bool(donors), subgraph_bar=subgraph_bar
+            )
+            trained_at = time.monotonic()
             choices = [
                 costs.costs(done.model, self._goals[target]) for target, costs in self._cost_models.items()
             ]
+        except NoRoomError as refusal:
+            return Trial([record | {"status": "infeasible", "reason": str(refusal)}])
         except UnsupportedError as refusal:
             return Trial([record | {"status": "unsupported", "reason": str(refusal), "costs": {}}])
         except (RuntimeError, MemoryError) as failure:
             return Trial(
                 [record | {"status": "failed", "reason": str(failure) or "out of memory", "costs": {}}]
             )
+        if is_large(self._data):
+            self.finishing_s = max(0.7 * self.finishing_s, time.monotonic() - trained_at)
         record["val"] = done.model.val
         record["training"] = {
             "scores": [done.model.val],
@@ -79,12 +91,16 @@ class TrainingEvaluator(Evaluator):
             "work": done.work,
             "seconds": round(done.seconds, 3),
             "inherited_from": donors,
-        }
+            "way": plan.way,
+        } | ({} if done.subgraph_error is None else {"subgraph_error": done.subgraph_error})
         return Trial([self._point(record, costs) for costs in itertools.product(*choices)], done.model)
 
     def remember(self, record: Record) -> None:
         if record["training"]:
             self._estimator.remember(record)
+
+    def needed_models(self) -> Collection[str]:
+        return self._estimator.needed_models()
 
     def workbench(self, deadline: Callable[[], float]) -> Workbench:
         limited = bool(self.limits) or any(costs.integer_only for costs in self._cost_models.values())
@@ -99,12 +115,12 @@ class TrainingEvaluator(Evaluator):
             }
         except UnsupportedError, RuntimeError, MemoryError:
             return Outcome(None, None)
-        record = self._own_figures(model) | {"costs": bounds}
+        record = own_figures(model, self._timed) | {"costs": bounds}
         if broken := violations(record, self._checkable):
             return Outcome(None, sum(broken.values()))
         return Outcome((0.0, *(figure(record, name) for name in self._objectives)))
 
-    def retrain(self, record: Record, deadline: float, rival: float) -> Trial:
+    def retrain(self, record: Record, deadline: float, rival: float) -> Trying:
         """The model of the median seed takes the first one's place. A seed that diverges counts as worst."""
         design = Design.model_validate(record["design"])
         scores: list[float | None] = [record["val"]]
@@ -113,9 +129,10 @@ class TrainingEvaluator(Evaluator):
             if len(scores) == FEWEST_SEEDS and _median(record, scores)[1] >= rival:
                 break
             number, model = len(scores), None
-            with suppress(RuntimeError, MemoryError):
-                model = attempt(
-                    *start(design, self._data, self._seed, number), self._data, self._device, deadline
+            with suppress(RuntimeError, MemoryError, NoRoomError):
+                first, seed = start(design, self._data, self._seed, number)
+                model = (
+                    yield TrainingJob(first, seed, self._memory.plan(first), deadline - time.monotonic())
                 ).model
             if time.monotonic() > deadline:
                 break
@@ -128,7 +145,7 @@ class TrainingEvaluator(Evaluator):
         return Trial([record | changes], models.get(kept))
 
     def confirm(self, points: Sequence[Record], seconds: float) -> list[Record]:
-        models = {point["model_id"]: Model.read(self._store.model_path(point)) for point in points}
+        models = {point["model_id"]: self._model(point) for point in points}
         costs = []
         for target, cost_model in self._cost_models.items():
             known = [
@@ -145,6 +162,14 @@ class TrainingEvaluator(Evaluator):
             else:
                 confirmed.append(self._point(point | found, [each[index] for each in costs]))
         return confirmed
+
+    def _model(self, point: Record) -> Model:
+        model, is_new = model_of(point, self._store, self._data)
+        if is_new:
+            self._store.write_file(
+                self._store.model_path(point), lambda path: path.write_bytes(model.to_bytes())
+            )
+        return model
 
     def _exported_scores(self, model: Model) -> dict[str, float] | RuntimeError:
         data = self._data
@@ -163,10 +188,6 @@ class TrainingEvaluator(Evaluator):
             name: score(data.task, part, data.labels[parts[name]])
             for name, part in (("val", val), ("test", test))
         }
-
-    def _own_figures(self, model: Model) -> Record:
-        sizes = {name: getattr(model, name) for name in ("size_bytes", "weight_bits", "activation_bits")}
-        return sizes | {"multiplies": multiplies(model.stages, self._timed)}
 
     def _ruled_out(self, model: Model, record: Record) -> bool:
         """Mark the record if the untrained model already breaks a limit. The cheapest checks come first."""
@@ -193,6 +214,11 @@ class TrainingEvaluator(Evaluator):
             "accelerators": accelerators,
         }
         return point | verdict(point, self.limits)
+
+
+def own_figures(model: Model, timed: GraphData) -> Record:
+    sizes = {name: getattr(model, name) for name in ("size_bytes", "weight_bits", "activation_bits")}
+    return sizes | {"multiplies": multiplies(model.stages, timed)}
 
 
 def _median(record: Record, scores: list[float | None]) -> tuple[int, float]:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .graph import GraphData
+from .incoming import Incoming, by_row, incoming_of, inverted, is_taken_in_blocks
 
 MAX_COEFFICIENT = 255
 MAX_EXPONENT = 30
@@ -27,37 +28,75 @@ class Adjacency:
     drop_loops: bool = False  # the graph's own loops are left out
 
     def matrix(self, graph: GraphData) -> Matrix:
-        nodes = np.arange(graph.nodes, dtype=np.int32)
-        rows, weight = graph.nodes, None
         if self.over == "graphs":
-            rows = graph.graphs
             sizes = graph.nodes if graph.graph_ptr is None else np.diff(graph.graph_ptr)
-            source, target = nodes, np.repeat(np.arange(rows, dtype=np.int32), sizes)
-        else:
-            source, target = graph.edge_index
-            weight = graph.edge_weight if self.weighted else None
-        weight = np.ones(len(source), np.float32) if weight is None else weight
-        if self.drop_loops:
-            source, target, weight = (values[source != target] for values in (source, target, weight))
-        if self.self_loops:
-            loop = source == target
-            loop_weight = np.ones(rows, np.float32)
-            loop_weight[source[loop]] = weight[loop]
-            source, target, weight = _with_loops(source[~loop], target[~loop], weight[~loop], loop_weight)
+            owners = np.repeat(np.arange(graph.graphs, dtype=np.int32), sizes)
+            nodes = np.arange(graph.nodes, dtype=np.int32)
+            return self.of_edges(nodes, owners, None, slice(0, graph.graphs), graph.nodes)
+        if is_taken_in_blocks(graph):
+            return self._in_blocks(incoming_of(graph))
+        return self.of_edges(*graph.edge_index, graph.edge_weight, slice(0, graph.nodes), graph.nodes)
+
+    def of_edges(
+        self,
+        source: np.ndarray,
+        target: np.ndarray,
+        weight: np.ndarray | None,
+        rows: slice,
+        columns: int,
+        inverse_degrees: np.ndarray | None = None,
+        boost: np.ndarray | None = None,
+    ) -> Matrix:
+        """Some rows, from the edges that end in them. Degrees are these edges', unless they are given.
+
+        Where the edges are a sample, `boost` says for each row how many edges one stands for.
+        """
+        source, target, weight = self.looped(source, target, weight, rows)
+        if boost is not None:
+            weight = weight * np.where(source == target, 1, boost[target])
         if self.norm != "none":
-            degree = np.bincount(source if self.norm == "sym_out" else target, weight, rows).astype(
-                np.float64
-            )
-            inverse = np.divide(1, degree, out=np.zeros(rows), where=degree > 0)
+            inverse = inverse_degrees
+            if inverse is None:
+                inverse = inverted(self.degrees(source, target, weight, rows.stop))
             root = np.sqrt(inverse)
             weight = weight * (inverse[target] if self.norm == "mean" else root[source] * root[target])
+        count = rows.stop - rows.start
         if self.identity:
-            source, target, weight = _with_loops(source, target, weight, np.full(rows, self.identity))
-        # Transposing one entry a column is a stable counting sort by target, and keeps repeated edges.
-        columns = np.arange(len(source) + 1, dtype=np.int32)
-        by_target = sparse.csc_array((source, target, columns), (rows, len(source))).tocsr()
+            source, target, weight = _with_loops(source, target, weight, np.full(count, self.identity), rows)
+        by_target = by_row(source, target - np.int32(rows.start), count)
         order = by_target.indices
-        return Matrix(by_target.indptr, by_target.data, weight[order].astype(np.float32), graph.nodes, order)
+        return Matrix(by_target.indptr, by_target.data, weight[order].astype(np.float32), columns, order)
+
+    def looped(
+        self, source: np.ndarray, target: np.ndarray, weight: np.ndarray | None, rows: slice
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The edges and weights that are normalised."""
+        weight = weight if self.weighted and weight is not None else np.ones(len(source), np.float32)
+        if not (self.drop_loops or self.self_loops):
+            return source, target, weight
+        loop, loop_weight = source == target, np.ones(rows.stop - rows.start, np.float32)
+        if loop.any():
+            if not self.drop_loops:
+                loop_weight[source[loop] - rows.start] = weight[loop]
+            source, target, weight = source[~loop], target[~loop], weight[~loop]
+        if self.self_loops:
+            return _with_loops(source, target, weight, loop_weight, rows)
+        return source, target, weight
+
+    def degrees(self, source: np.ndarray, target: np.ndarray, weight: np.ndarray, nodes: int) -> np.ndarray:
+        return np.bincount(source if self.norm == "sym_out" else target, weight, nodes).astype(np.float64)
+
+    def _in_blocks(self, incoming: Incoming) -> Matrix:
+        """It takes little more memory than the result."""
+        most = len(incoming.sources) + 2 * incoming.nodes
+        indptr = np.zeros(incoming.nodes + 1, np.int32)
+        indices, values = np.empty(most, np.int32), np.empty(most, np.float32)
+        for rows in incoming.blocks():
+            block, first = incoming.matrix(self, rows), indptr[rows.start]
+            indptr[rows.start : rows.stop + 1] = first + block.indptr
+            entries = slice(first, indptr[rows.stop])
+            indices[entries], values[entries] = block.indices, block.values
+        return Matrix(indptr, indices[: indptr[-1]], values[: indptr[-1]], incoming.nodes, incoming.edges)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,9 +155,9 @@ class Matrix:
 
 
 def _with_loops(
-    source: np.ndarray, target: np.ndarray, weight: np.ndarray, loop_weight: np.ndarray
+    source: np.ndarray, target: np.ndarray, weight: np.ndarray, loop_weight: np.ndarray, rows: slice
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    nodes = np.arange(len(loop_weight), dtype=np.int32)
+    nodes = np.arange(rows.start, rows.stop, dtype=np.int32)
     return (
         np.concatenate([source, nodes]),
         np.concatenate([target, nodes]),

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from .encoding import Encoding
+from .engineering.runner import with_feature_steps
 from .errors import InputError
 from .runner import Reads, Runner, Setup
 from .task import Task
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 MODEL_FILE = "model.safetensors"
 
@@ -46,9 +47,9 @@ class Bundle:
     def encoding(self) -> Encoding:
         return Encoding.from_json(self.manifest["encoding"])
 
-    def runner[AnyRunner: Runner](self, kind: type[AnyRunner], threads: int = 1) -> AnyRunner:
+    def runner(self, kind: type[Runner], threads: int = 1) -> Runner:
         setup = Setup(Reads(**self.manifest["reads"]), self.manifest["device"], threads)
-        return kind.open(self.folder, self.manifest["settings"], setup)
+        return with_feature_steps(kind.open(self.folder, self.manifest["settings"], setup), self.encoding)
 
     def changed(self, names: Iterable[str]) -> list[str]:
         """Those of its files that are missing, or differ from what was exported."""

@@ -27,6 +27,20 @@ class Column:
 
 
 @dataclass(frozen=True)
+class FeatureStep:
+    """A step of `engineering`, with what was fitted for it."""
+
+    name: str
+    shift: tuple[float, ...] = ()  # a generated column becomes ``(value - shift) / scale``
+    scale: tuple[float, ...] = ()
+    width: int = 0  # of one-hot degrees
+    paths: tuple[str, ...] = ()  # of composed features
+    kept: tuple[int, ...] = ()  # a selector's columns
+    graph: int = 0  # the checksum of the one graph that it is tied to
+    table: str = ""  # each node's values, as float16 in Base64
+
+
+@dataclass(frozen=True)
 class Encoding:
     """Features are a ready matrix, then the encoded columns; or, if there are neither, structural ones."""
 
@@ -40,6 +54,7 @@ class Encoding:
     symmetric: bool = False  # every edge also runs the other way
     weight_column: str | None = None
     id_column: str | None = None
+    feature_steps: tuple[FeatureStep, ...] = ()  # models and runners apply them to the features
 
     def to_json(self) -> dict[str, Any]:
         return _with_lists(asdict(self))
@@ -49,7 +64,8 @@ class Encoding:
         fields = _with_tuples(stored)
         for key in ("node_columns", "edge_columns"):
             fields[key] = tuple(Column(**_with_tuples(column)) for column in fields.get(key, ()))
-        return cls(**fields)
+        steps = tuple(FeatureStep(**_with_tuples(step)) for step in fields.pop("feature_steps", ()))
+        return cls(**fields, feature_steps=steps)
 
 
 def _with_lists(value: Any) -> Any:

@@ -12,6 +12,12 @@ class UnsupportedError(InputError):
     """A target cannot run a model. The message gives the reason."""
 
 
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(
+        f"{feature} needs the {extra} extra; in a clone of hwnas, run: pip install '.[{extra}]'"
+    )
+
+
 def known(what: str, name: str, names: Collection[str]) -> str:
     """`name`, if it is one of `names`; else an error that offers the nearest spelling."""
     if name in names:

@@ -1,6 +1,7 @@
 """The arrays that a model reads."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -61,7 +62,7 @@ class GraphData:
     def graphs(self) -> int:
         return 1 if self.graph_ptr is None else len(self.graph_ptr) - 1
 
-    @property
+    @cached_property
     def density(self) -> float:
         """The share of feature values that are not zero."""
         stored = np.count_nonzero(self.x) if isinstance(self.x, np.ndarray) else self.x.nnz

@@ -51,13 +51,20 @@ class OnnxRunner(Runner):
 
     def convert(self, graph: GraphData) -> Arrays:
         """What `InferenceSession.run` takes, in this or any other runtime."""
+        return self._lay_out(graph, self._feeds)
+
+    def with_features(self, converted: Arrays, graph: GraphData) -> Arrays:
+        of_features = [feed for feed in self._feeds if not feed["options"].get("adjacency")]
+        return converted | self._lay_out(graph, of_features)
+
+    def _lay_out(self, graph: GraphData, feeds: list[dict[str, Any]]) -> Arrays:
         source = Source(graph)
         offered = {
             f"{feed['name']}.{key}": array
-            for feed in self._feeds
+            for feed in feeds
             for key, array in self.LAYOUTS[feed["layout"]](source, **feed["options"]).items()
         }
-        return {name: offered[name] for name in self._input_names}
+        return {name: array for name, array in offered.items() if name in self._input_names}
 
     def upload(self, converted: Arrays) -> dict[str, Any]:
         if self.setup.device == "cpu":

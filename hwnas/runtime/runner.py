@@ -62,8 +62,11 @@ class Runner(ABC):
     def prepare(self, x: Any, edge_index: Any = None, **more: Any) -> Any:
         """The inputs for a `GraphData`, or for the arguments of `GraphData.of`."""
         graph = x if isinstance(x, GraphData) else GraphData.of(x, edge_index, **more)
-        self.setup.reads.check(graph)
+        self.check(graph)
         return self.upload(self.convert(graph))
+
+    def check(self, graph: GraphData) -> None:
+        self.setup.reads.check(graph)
 
     def __call__(self, inputs: Any) -> np.ndarray:
         return self.download(self.forward(inputs))
@@ -71,6 +74,10 @@ class Runner(ABC):
     @abstractmethod
     def convert(self, graph: GraphData) -> Any:
         """Format conversion and graph preparation. It reads no weights and computes nothing on features."""
+
+    def with_features(self, converted: Any, graph: GraphData) -> Any:
+        """What `convert` gives, for a graph that differs only in its features from the one converted."""
+        return self.convert(graph)
 
     def upload(self, converted: Any) -> Any:
         """Copy to the device, and wait for the copy."""

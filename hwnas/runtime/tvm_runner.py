@@ -79,9 +79,16 @@ class TvmRunner(Runner):
                 raise InputError(f"the library {folder / LIBRARY} is damaged: {error}") from error
 
     def convert(self, graph: GraphData) -> Prepared:
+        return self.with_features(None, graph)
+
+    def with_features(self, converted: Prepared | None, graph: GraphData) -> Prepared:
         form, x = in_best_form(graph.x, self._forms)
         feeds = _Feeds(graph, x)
-        arrays = [feeds.array(**feed) for feed in self._forms[form]["inputs"]]
+        earlier = converted.arrays if converted and converted.form == form else None
+        arrays = [
+            earlier[at] if earlier and feed.get("adjacency") else feeds.array(**feed)
+            for at, feed in enumerate(self._forms[form]["inputs"])
+        ]
         pairs = 0 if graph.pairs is None else graph.pairs.shape[1]
         rows = {"node": graph.nodes, "edge": graph.edges, "graph": graph.graphs, "pair": pairs}
         return Prepared(

@@ -5,6 +5,7 @@ from typing import Any
 
 from hwnas.core.design import Design, Layer, Training
 from hwnas.core.integer import FLOAT_BITS
+from hwnas.runtime.engineering import in_order
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.task import Task
 from hwnas.spaces.catalogue import checked_option, rule_of
@@ -22,7 +23,8 @@ def canonical(design: Design, task: Task) -> Design:
         _layer(layer, reads[at], at == transforms[-1], task) for at, layer in enumerate(design.layers)
     )
     pooling = (design.readout or "sum") if task.level == "graph" else None
-    return Design(layers=layers, readout=pooling, training=_training(design, len(transforms), task))
+    training, steps = _training(design, len(transforms), task), in_order(design.feature_steps)
+    return Design(layers=layers, readout=pooling, training=training, feature_steps=steps)
 
 
 def with_fitting_heads(options: dict[str, Any], width: int) -> dict[str, Any]:

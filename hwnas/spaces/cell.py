@@ -10,7 +10,7 @@ from types import ModuleType
 from hwnas.core.opgraph import Op
 from hwnas.core.primitives import RELU
 from hwnas.runtime.adjacency import Adjacency
-from hwnas.runtime.errors import InputError, known
+from hwnas.runtime.errors import InputError, known, missing_extra
 from hwnas.spaces import layers
 from hwnas.spaces.rule import Options, Site, is_raw
 
@@ -25,7 +25,7 @@ def package() -> ModuleType:
     try:
         return import_module("nas_bench_graph")
     except ModuleNotFoundError:
-        raise InputError("NAS-Bench-Graph needs an extra: pip install '.[nasbench]'") from None
+        raise missing_extra("NAS-Bench-Graph", "nasbench") from None
 
 
 def key_of(links: Sequence[int], ops: Sequence[str]) -> int:

@@ -1,5 +1,8 @@
 """Propagation apart from transformation, as in PaSca (Zhang et al., 2022)."""
 
+import numpy as np
+
+from hwnas.core.design import Design
 from hwnas.core.opgraph import Op
 from hwnas.core.primitives import Activation
 from hwnas.spaces.rule import NORMALISED, Site
@@ -37,6 +40,28 @@ def hops(at: Site, steps: int, aggregator: str) -> Op:
         else _sum(at, x, steps, aggregator)
     )
     return build.bias(total, "linear.bias")
+
+
+def is_decoupled(design: Design) -> bool:
+    """Whether all its propagation can be done on the features, before any weight."""
+    first, *others = design.layers
+    return (
+        first.kind == "hops"
+        and first.options["aggregator"] not in ("max", "gated")
+        and not first.skip
+        and all(layer.kind == "linear" for layer in others)
+        and not any(
+            layer.reads or layer.weight_bits or layer.activation_bits or layer.message_bits
+            for layer in design.layers
+        )
+    )
+
+
+def hop_shares(steps: int, aggregator: str) -> np.ndarray:
+    """What `_sum` multiplies each power of the adjacency by."""
+    hops = np.arange(steps + 1)
+    shares = hops == steps if aggregator == "last" else (_DECAY if aggregator == "weighted" else 1) ** hops
+    return (shares / shares.sum()).astype(np.float32)
 
 
 def _sum(at: Site, x: Op, steps: int, aggregator: str) -> Op:

@@ -40,8 +40,11 @@ class Gene:
 
 
 class Genome:
-    def __init__(self, space: Space, task: Task, *, edge_features: bool) -> None:
-        self.space, self.task = space, task
+    def __init__(
+        self, space: Space, task: Task, *, edge_features: bool, given_steps: Sequence[str] = ()
+    ) -> None:
+        """Every design has the feature steps that are given."""
+        self.space, self.task, self.given_steps = space, task, given_steps
         self.kinds = [
             kind
             for kind in space.kind
@@ -84,6 +87,7 @@ class Genome:
                 ("readout", design.readout),
             )
         }
+        wanted |= {(None, f"with {name}"): name in design.feature_steps for name in self.space.feature_steps}
         for at in range(max(self.space.depth)):
             wanted |= {(at, name): value for name, value in self._layer_values(design, at).items()}
         return np.array([gene.nearest(wanted[gene.layer, gene.name]) for gene in self.genes])
@@ -120,6 +124,7 @@ class Genome:
         genes = [
             _gene(None, name, getattr(self.space, name)[: 1 if unused.get(name) else None]) for name in shared
         ]
+        genes += [_gene(None, f"with {name}", (False, True)) for name in self.space.feature_steps]
         for layer in range(max(self.space.depth)):
             # Propagating raw features would cost more than any layer.
             kinds = [kind for kind in self.kinds if layer or not RULES[kind].keeps_width]
@@ -154,7 +159,13 @@ class Genome:
             )
             layers.append(layer)
         training = Training(**{name: chosen(None, name) for name in Training.model_fields})
-        design = Design(layers=tuple(layers), readout=chosen(None, "readout"), training=training)
+        steps = (
+            *self.given_steps,
+            *(name for name in self.space.feature_steps if chosen(None, f"with {name}")),
+        )
+        design = Design(
+            layers=tuple(layers), readout=chosen(None, "readout"), training=training, feature_steps=steps
+        )
         return canonical(design, self.task)
 
     def _layer_values(self, design: Design, at: int) -> dict[str, Any]:

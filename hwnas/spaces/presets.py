@@ -59,6 +59,25 @@ def preset(
         raise refusal(error) from error
 
 
+def scalable_designs(training: Training) -> list[Design]:
+    """Where a search on a large graph begins."""
+
+    def decoupled(width: int, layers: int, **options: Any) -> Design:
+        mlp = preset("mlp", width=width, layers=layers, training=training)
+        first = mlp.layers[0].model_copy(update={"kind": "hops", "options": options})
+        return mlp.model_copy(update={"layers": (first, *mlp.layers[1:])})
+
+    return [
+        decoupled(32, 2, steps=1, aggregator="concat"),
+        preset("mlp", width=32, training=training),
+        preset("gcn", width=32, training=training),
+        decoupled(64, 2, steps=2, aggregator="concat"),
+        preset("sage", training=training),
+        preset("gcn", width=32, weight_bits=8, activation_bits=8, training=training),
+        preset("sage", width=128, layers=3, norm="batch", training=training),
+    ]
+
+
 def starting_designs(task: Task, training: Training, *, edge_features: bool) -> list[Design]:
     """Where a search begins: strong and cheap designs first, so that even a short one has a good answer."""
     like = partial(preset, training=training)

@@ -54,6 +54,7 @@ class Space(BaseModel):
     consistency: tuple[_Amount, ...] = (0, 0.25, 0.5, 1)
     step_sizes: tuple[StepSizes, ...] = ("fitted",)
     protection: tuple[_Share, ...] = (0,)
+    feature_steps: tuple[str, ...] = ()  # a design may have any of them
 
     def options_of(self, kind: str) -> dict[str, tuple[Any, ...]]:
         return {**rule_of(kind).options, **self.options.get(kind, {})}
@@ -93,6 +94,17 @@ SPACES = {
     "micro": Space(kind=("message",), depth=(1, 2, 3), activation=(*ACTIVATIONS, None), **_PLAIN),
     "macro": Space(kind=(*_STANDARD, *_FURTHER, "linear"), **_MACRO),
     "decoupled": Space(kind=("hops", "linear", "ppr"), **_PLAIN),
+    "scalable": Space(
+        kind=("hops", "gcn", "sage", "linear"),
+        depth=(1, 2, 3),
+        width=(16, 32, 64, 128),
+        options={"hops": {"steps": (2, 1, 3), "aggregator": ("mean", "last", "weighted", "concat")}},
+        weight_bits=(4, 8, None),
+        activation_bits=(8, None),
+        edge_dropout=(0,),
+        consistency=(0,),
+        **_PLAIN,
+    ),
     "pooling": Space(kind=(*_STANDARD, "graphconv", "topk", "sag"), depth=(2, 3, 4, 5, 6, 7)),
     "precision": Space(kind=(*_STANDARD, "linear", "ppr"), **_PLAIN, **_PRECISION),
     "all": Space(
@@ -147,6 +159,6 @@ def _listed(name: str, values: Any) -> Any:
     if isinstance(values, Mapping):
         return {key: _listed(key, value) for key, value in values.items()}
     listed = list(values) if isinstance(values, list | tuple | range) else [values]
-    if not listed and name != "tied":
+    if not listed and name not in ("tied", "feature_steps"):
         raise InputError(f"the space leaves no value for {name}")
     return listed

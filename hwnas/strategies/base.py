@@ -49,7 +49,26 @@ class Context:
         return self.workbench
 
 
-class Strategy(ABC):
+class Proposer(ABC):
+    """What the loop asks for designs."""
+
+    @abstractmethod
+    def ask(self) -> Design | None:
+        """A new design, or None if it has no more."""
+
+    def tell(self, design: Design, outcome: Outcome) -> None:  # noqa: B027
+        """Outcomes arrive in any order, and perhaps after further designs were asked for."""
+
+    def remarks(self, design: Design) -> dict[str, Any]:
+        """Further keys for the records of a design that it proposed."""
+        return {}
+
+    def bar(self, design: Design) -> float | None:
+        """An error that a proposed design must be able to reach, or its training may be given up."""
+        return None
+
+
+class Strategy(Proposer):
     """It may be told of designs that it did not propose, which is how a run resumes."""
 
     shares_weights = False  # then the training settings are not searched
@@ -90,7 +109,7 @@ class Strategy(ABC):
     def propose(self) -> np.ndarray:
         """A genotype. One whose design was tried already is passed over."""
 
-    def learn(self, genotype: np.ndarray, outcome: Outcome) -> None:  # noqa: B027
+    def learn(self, genotype: np.ndarray, outcome: Outcome) -> None:
         """Called once for each design, for strategies that keep state of their own."""
 
     def untried(self, genotype: np.ndarray) -> np.ndarray:
@@ -100,14 +119,6 @@ class Strategy(ABC):
                 break
             genotype = self.genome.mutate(genotype, self.generator)
         return genotype
-
-    def remarks(self, design: Design) -> dict[str, Any]:
-        """Further keys for the records of a design that it proposed."""
-        return {}
-
-    def bar(self, design: Design) -> float | None:
-        """An error that a proposed design must be able to reach, or its training may be given up."""
-        return None
 
 
 class RandomSearch(Strategy):

@@ -20,12 +20,14 @@ TRIALS_PER_CHOICE, MOST_CHOSEN = 12, 16
 PARENTS, CHILDREN, GENERATIONS, STRANGERS = 24, 48, 3, 24
 OPTIMISM = 1.0  # standard deviations, when breeding
 WORK_EXPONENT = 0.5
-FOR_SCORE_ALONE = 0.2  # the share of trials that ignore costs and work
 MARGIN = 0.15
+CONTENDERS = 12  # where only the score counts, a design must be able to join this many best
 
 
 class Surrogate(Strategy):
     """pymoo breeds candidates on predicted figures; the expected gain in hypervolume picks among them."""
+
+    for_score_alone = 0.2  # the share of trials that ignore costs and work
 
     def __init__(
         self, genome: Genome, objectives: int, starts: Sequence[Design], seed: int, context: Context
@@ -52,13 +54,16 @@ class Surrogate(Strategy):
         candidates = self._candidates()
         if not candidates:
             return [self.genome.sample(self.generator) for _ in range(MOST_CHOSEN)]
-        forecast = self._beliefs.forecast([described for _, described in candidates.values()])
+        pending = [self._traits(design) for design in self.genotypes if design not in self.outcomes]
+        forecast = self._beliefs.forecast([*(described for _, described in candidates.values()), *pending])
         count = min(int(np.clip(len(self.outcomes) // TRIALS_PER_CHOICE, 1, MOST_CHOSEN)), len(candidates))
         designs = list(candidates)
         if not len(self._beliefs.observed):
-            return [candidates[designs[at]][0] for at in np.argsort(-forecast.feasibility)[:count]]
-        chosen = self._most_promising(forecast, count)
-        self._bars = {designs[at]: bar for at in chosen if (bar := self._bar(forecast, at)) is not None}
+            return [
+                candidates[designs[at]][0] for at in np.argsort(-forecast.feasibility[: len(designs)])[:count]
+            ]
+        chosen = self._most_promising(forecast, count, len(designs))
+        self._bars |= {designs[at]: bar for at in chosen if (bar := self._bar(forecast, at)) is not None}
         return [candidates[designs[at]][0] for at in chosen]
 
     def _candidates(self) -> dict[Design, tuple[np.ndarray, Traits]]:
@@ -98,24 +103,29 @@ class Surrogate(Strategy):
         nearest = np.argsort(behind + 1e-9 * self.generator.random(len(observed)))
         return [self.genotypes[scored[at]] for at in dict.fromkeys([*rivals[:4], *nearest[:PARENTS]])]
 
-    def _most_promising(self, forecast: Forecast, count: int) -> list[int]:
+    def _most_promising(self, forecast: Forecast, count: int, candidates: int) -> list[int]:
+        """The forecast's rows after the candidates are designs in training, which count as chosen already."""
         attained = self._attainment()
         chances = attained.chances(forecast.costs, forecast.cost_spreads)
         worth = np.exp(forecast.feasibility) / forecast.work**WORK_EXPONENT
         covariance, noise = self._beliefs.errors.joint(forecast.x), self._beliefs.errors.noise
         chosen: list[int] = []
-        for _ in range(count):
+        for place in [*range(candidates, len(worth)), *[None] * count]:
             spreads = np.sqrt(np.maximum(np.diag(covariance), 0) + noise)
-            if self.generator.random() < FOR_SCORE_ALONE:
-                gains = improvement(-forecast.error, spreads) * np.exp(forecast.feasibility)
-            else:
-                gains = attained.gains(forecast.error, spreads, chances) * worth
-            gains[chosen] = -np.inf
-            best = int(gains.argmax())
+            if (best := place) is None:
+                if self.generator.random() < self.for_score_alone:
+                    gains = improvement(-forecast.error, spreads) * self._worth_for_score(forecast)
+                else:
+                    gains = attained.gains(forecast.error, spreads, chances) * worth
+                gains[chosen] = -np.inf
+                best = int(gains.argmax())
             chosen.append(best)
             attained.assume(forecast.error[best], chances[best])
             covariance = covariance - np.outer(covariance[best], covariance[best]) / spreads[best] ** 2
-        return chosen
+        return chosen[-count:]
+
+    def _worth_for_score(self, forecast: Forecast) -> np.ndarray:
+        return np.exp(forecast.feasibility)
 
     def _attainment(self) -> Attainment:
         """The reference point is an ordinary design, or just past the best score's costs if higher."""
@@ -131,3 +141,21 @@ class Surrogate(Strategy):
         observed = self._beliefs.observed
         cheaper = (observed[:, 1:] <= forecast.costs[at] - forecast.cost_spreads[at]).all(axis=1)
         return self._beliefs.raw_error(observed[cheaper, 0].min()) if cheaper.any() else None
+
+
+class ScoreSurrogate(Surrogate):
+    """For `fit`, which wants several designs of the best score, and cares for no cost but training's."""
+
+    for_score_alone = 1.0
+
+    def _worth_for_score(self, forecast: Forecast) -> np.ndarray:
+        return np.exp(forecast.feasibility) / forecast.work**WORK_EXPONENT
+
+    def _parents(self) -> list[np.ndarray]:
+        errors = {
+            design: outcome.objectives[0] for design, outcome in self.outcomes.items() if outcome.objectives
+        }
+        return [self.genotypes[design] for design in sorted(errors, key=errors.__getitem__)[:PARENTS]]
+
+    def _bar(self, forecast: Forecast, at: int) -> float | None:
+        return self._beliefs.raw_error(np.sort(self._beliefs.observed[:, 0])[:CONTENDERS][-1])

@@ -1,4 +1,4 @@
-"""Optuna's tree-structured Parzen estimator, on all objectives. No Optuna type leaves this file."""
+"""Optuna's tree-structured Parzen estimator, on all objectives."""
 
 import math
 from functools import cached_property
@@ -8,6 +8,14 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, IntDistribution
 
 from hwnas.strategies.base import Outcome, Strategy
+
+
+def quiet_study(objectives: int, sampler: optuna.samplers.BaseSampler) -> optuna.Study:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)  # it announces each new study
+    study = optuna.create_study(directions=["minimize"] * objectives, sampler=sampler)
+    optuna.logging.set_verbosity(verbosity)
+    return study
 
 
 class Tpe(Strategy):
@@ -33,12 +41,9 @@ class Tpe(Strategy):
 
     @cached_property
     def _study(self) -> optuna.Study:
-        sampler = optuna.samplers.TPESampler(seed=int(self.generator.integers(2**31)))
-        verbosity = optuna.logging.get_verbosity()
-        optuna.logging.set_verbosity(optuna.logging.ERROR)  # it announces each new study
-        study = optuna.create_study(directions=["minimize"] * self.objectives, sampler=sampler)
-        optuna.logging.set_verbosity(verbosity)
-        return study
+        return quiet_study(
+            self.objectives, optuna.samplers.TPESampler(seed=int(self.generator.integers(2**31)))
+        )
 
     def _distribution(self, at: int) -> BaseDistribution:
         gene = self.genome.genes[at]

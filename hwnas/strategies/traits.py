@@ -35,6 +35,7 @@ def traits(design: Design) -> Traits:
         "coarsest activations": max(_coarseness(layer.activation_bits) for layer in layers),
         "coarsest messages": max(_coarseness(layer.message_bits) for layer in layers),
     }
+    found |= {f"with {name}": 0.7 for name in design.feature_steps}
     widths = [math.log2(layer.width) / 2 for layer in transforms if layer.width] or [1.5]
     found |= {"narrowest": min(widths), "widest": max(widths)}
     for layer in layers:

@@ -1,7 +1,7 @@
 """What each task trains and validates on, one step at a time. No feed reads a test label."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
@@ -28,6 +28,7 @@ class Batch:
 class Feed(ABC):
     validation: list[Batch]  # the validation items, in order
     steps = 1  # in an epoch
+    validated: np.ndarray | None = None  # the validation items, if it has only some of them
 
     @abstractmethod
     def epoch(self, generator: np.random.Generator) -> Iterator[Batch]: ...
@@ -48,10 +49,17 @@ def _batch(data: Dataset, view: View, items: np.ndarray) -> Batch:
     return Batch(view, torch.as_tensor(data.labels[items], device=view.source.device))
 
 
+def training_batch(data: Dataset, view: View, items: np.ndarray) -> Batch:
+    wanted = data.labels if data.taught is None else data.taught
+    return Batch(view, torch.as_tensor(wanted[items], device=view.source.device))
+
+
 class _Nodes(Feed):
     def __init__(self, data: Dataset, source: Source, whole: View | None = None) -> None:
         self._data, self._source = data, source
-        self._training = _batch(data, whole or source.reaching(data.split.train), data.split.train)
+        self._training = training_batch(
+            data, whole or source.reaching(data.training_items), data.training_items
+        )
         self.validation = [_batch(data, whole or source.reaching(data.split.val), data.split.val)]
 
     def epoch(self, generator: np.random.Generator) -> Iterator[Batch]:
@@ -73,21 +81,20 @@ class _Graphs(Feed):
         self.steps = steps_per_epoch(data)
         self._shuffle = cache(self._make_shuffle)
         typical_nodes = data.graph.nodes / data.graph.graphs
-        self.validation = self._batches(
-            data.split.val, max(1, int(NODES_PER_VALIDATION_BATCH / typical_nodes))
-        )
+        size = max(1, int(NODES_PER_VALIDATION_BATCH / typical_nodes))
+        self.validation = self._batches(data.split.val, size, _batch)
 
     def epoch(self, generator: np.random.Generator) -> Iterator[Batch]:
         batches = self._shuffle(int(generator.integers(self._shuffles)))
         return (batches[index] for index in generator.permutation(len(batches)))
 
     def _make_shuffle(self, number: int) -> list[Batch]:
-        graphs = np.random.default_rng(number).permutation(self._data.split.train)
-        return self._batches(graphs, batch_size(len(graphs)))
+        graphs = np.random.default_rng(number).permutation(self._data.training_items)
+        return self._batches(graphs, batch_size(len(graphs)), training_batch)
 
-    def _batches(self, graphs: np.ndarray, size: int) -> list[Batch]:
+    def _batches(self, graphs: np.ndarray, size: int, make: Callable[..., Batch]) -> list[Batch]:
         parts = np.array_split(graphs, -(-len(graphs) // size))
-        return [_batch(self._data, self._source.of_graphs(part), part) for part in parts]
+        return [make(self._data, self._source.of_graphs(part), part) for part in parts]
 
 
 def steps_per_epoch(data: Dataset) -> int:

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
+from hwnas.core.interpreter import interpret
 from hwnas.core.model import Model
 from hwnas.data.dataset import Dataset
+from hwnas.data.engineering import with_steps
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.task import Task
 
@@ -43,8 +45,16 @@ def score(task: Task, outputs: np.ndarray, labels: np.ndarray) -> float:
 
 def score_items(model: Model, data: Dataset, items: np.ndarray) -> float:
     """The score of the model's reference output on some nodes, graphs or pairs."""
-    outputs = model(data.graph.take_graphs(items)) if data.task.level == "graph" else model(data.graph)[items]
-    return score(data.task, outputs, data.labels[items])
+    return score(data.task, outputs_for(model, data, items), data.labels[items])
+
+
+def outputs_for(model: Model, data: Dataset, items: np.ndarray) -> np.ndarray:
+    """The features that its steps made for training are used again."""
+    graph = with_steps(data, model.encoding.feature_steps).graph
+    model.reads.check(graph)
+    if data.task.level == "graph":
+        return interpret(model.stages, graph.take_graphs(items))
+    return interpret(model.stages, graph)[items]
 
 
 def evaluate(model: Model, data: Dataset) -> Model:

@@ -42,7 +42,7 @@ class Network:
         learned = _own_steps(ops) if training.step_sizes == "learned" else []
         self._lay_out(model.weights | {f"{name}.growth": np.zeros(1, np.float32) for name in learned}, device)
         integer = {stage.name for stage in model.stages if stage.is_integer}
-        hops = _hops(model.graph)
+        hops = hops_to_output(model.graph)
         self._steps = {
             op.name: Step(
                 op,
@@ -147,7 +147,7 @@ def _own_steps(ops: list[Op]) -> list[str]:
     return [name for name, grid in grids.items() if not (grid.like or grid.step or name in shared)]
 
 
-def _hops(graph: OpGraph) -> dict[str, int]:
+def hops_to_output(graph: OpGraph) -> dict[str, int]:
     """For each op, how many aggregations can lie between it and the output."""
     hops = dict.fromkeys((op.name for op in graph.ops), 0)
     for op in reversed(graph.ops):

@@ -9,6 +9,7 @@ from hwnas.core.opgraph import Op, OpGraph
 from hwnas.core.passes import place_grids
 from hwnas.core.primitives import Identity, Input, Linear, RowNorm, Select
 from hwnas.data.dataset import Dataset
+from hwnas.data.engineering import with_steps
 from hwnas.data.loading import load
 from hwnas.runtime.errors import InputError
 from hwnas.spaces.lowering import input_grid
@@ -52,7 +53,8 @@ def quantize(
             f"the model's task is {model.task.level} {model.task.kind}, but the data's is "
             f"{data.task.level} {data.task.kind}; if it came from PyG, give the data to from_pyg too"
         )
-    graph = _with_bits(_with_input_finishes(model.graph), data, weight_bits, activation_bits)
+    read = with_steps(data, model.encoding.feature_steps)
+    graph = _with_bits(_with_input_finishes(model.graph), read, weight_bits, activation_bits)
     kept = {name: value for name, value in model.weights.items() if not name.endswith(".step")}
     design = model.design
     if design:
@@ -60,7 +62,7 @@ def quantize(
         design = design.model_copy(
             update={"layers": tuple(layer.model_copy(update=bits_of) for layer in design.layers)}
         )
-    start = Model(graph, first_weights(graph, data, seed) | kept, data.task, data.encoding, design)
+    start = Model(graph, first_weights(graph, read, seed) | kept, data.task, read.encoding, design)
     return evaluate(fit(start, data, FINE_TUNING, Schedule(epochs, scores_start=True), seed, device), data)
 
 

@@ -13,6 +13,7 @@ from hwnas.core.opgraph import Op, OpGraph
 from hwnas.core.passes import is_sparse
 from hwnas.core.primitives import AttendPairs, Linear, PairProduct
 from hwnas.data.dataset import Dataset
+from hwnas.data.engineering import fit_steps, with_steps
 from hwnas.runtime.graph import SPARSE_BELOW_DENSITY, Features
 from hwnas.spaces.canonical import canonical
 from hwnas.spaces.lowering import InputShape, Wiring, lower
@@ -23,6 +24,7 @@ WELL_SCALED = (0.005, 8.0)
 
 def untrained(design: Design, data: Dataset, seed: int = 0) -> Model:
     """It costs what the trained model will, but for what depends on the values of its weights."""
+    data = with_steps(data, fit_steps(data, design.feature_steps))
     design = design.model_copy(update={"training": design.training or usual_training(data)})
     graph = lower_for(design, data)
     return Model(
@@ -47,7 +49,7 @@ def usual_training(data: Dataset) -> Training:
         return Training(learning_rate=0.005, weight_decay=0, dropout=0, input_dropout=0)
     if data.task.level == "link":
         return Training(weight_decay=0, dropout=0, input_dropout=input_dropout)
-    labels = len(data.split.train)
+    labels = len(data.training_items)
     if not redundant:
         return Training(
             weight_decay=5e-4 if labels < 1000 else 0, dropout=0.5 if labels < 1000 else 0.1, input_dropout=0

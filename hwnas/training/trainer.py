@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,18 @@ from torch import Tensor
 from hwnas.core.design import Design, Training
 from hwnas.core.model import Model
 from hwnas.data.dataset import Dataset
+from hwnas.data.engineering import with_steps
 from hwnas.data.loading import load
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.task import higher_is_better
 from hwnas.training.calibrating import calibrated
 from hwnas.training.inputs import feed_for
 from hwnas.training.metrics import evaluate, score, score_items
-from hwnas.training.network import Network
+from hwnas.training.network import Network, hops_to_output
 from hwnas.training.objectives import Consistency, supervised_loss
 from hwnas.training.optimizers import Optimizer, RunningMean
+from hwnas.training.planning import Way, machine_bytes, plan
+from hwnas.training.propagating import fit_propagated
 from hwnas.training.start import untrained
 
 
@@ -37,6 +41,7 @@ class Schedule:
     deadline: float = math.inf  # on `time.monotonic`; the epoch in progress is cut short, then scored
     scores_start: bool = False  # whether the weights as given, once calibrated, compete too
     gives_up: Callable[[int, float], bool] = lambda epoch, best: False  # asked after each epoch
+    way: Way = "full batch"
 
 
 def train(
@@ -54,21 +59,37 @@ def train(
     data = load(data)
     model = untrained(design, data, seed)
     assert model.design is not None and model.design.training is not None
-    return evaluate(fit(model, data, model.design.training, Schedule(epochs, patience), seed, device), data)
+    schedule = Schedule(epochs, patience, way=plan(model, data, machine_bytes() / 2).way)
+    return evaluate(fit(model, data, model.design.training, schedule, seed, device), data)
 
 
 def fit(model: Model, data: Dataset, training: Training, schedule: Schedule, seed: int, device: str) -> Model:
     """Train on from the model's weights. The result has its validation score; no test label is read."""
-    place = training_device(device)
-    feed = feed_for(model, data, place)
+    train_on = partial(_fit, training=training, schedule=schedule, seed=seed, place=training_device(device))
+    data = with_steps(data, model.encoding.feature_steps)
+    bare = replace(model, encoding=replace(model.encoding, feature_steps=()))
+    trained = fit_propagated(bare, data, train_on) if schedule.way == "propagated" else train_on(bare, data)
+    return replace(trained, encoding=model.encoding)
+
+
+def _fit(
+    model: Model, data: Dataset, training: Training, schedule: Schedule, seed: int, place: torch.device
+) -> Model:
+    is_whole = schedule.way == "full batch"
+    feed = feed_for(model, data, place, None if is_whole else max(hops_to_output(model.graph).values()))
     network = Network(model, place, training)
-    consistency = Consistency(training.consistency) if training.consistency else None
+    consistency = (
+        Consistency(training.consistency)
+        if training.consistency and is_whole and data.taught is None
+        else None
+    )
     if consistency:
         feed = feed.on_every_node
     loss = consistency or supervised_loss(data, network.tensors.get("units.scale", 1.0))
     optimizer, mean = Optimizer(network.state, training), RunningMean(network.state, feed.steps)
     generator = np.random.default_rng(seed)
-    labels, sign = data.labels[data.split.val], 1 if higher_is_better(data.task.metric) else -1
+    labels = data.labels[data.split.val if feed.validated is None else feed.validated]
+    sign = 1 if higher_is_better(data.task.metric) else -1
     best_state, best_score, best_epoch = network.state.clone(), -math.inf, 0
     with seeded(seed, place):
         network.forget_steps()
@@ -101,10 +122,10 @@ def fit(model: Model, data: Dataset, training: Training, schedule: Schedule, see
         model = network.trained_model(feed.validation)
     if data.task.only_ranks and "units.scale" in model.weights:
         model = calibrated(model, best_outputs.cpu().numpy(), labels)
-    # Training only simulates integers, so a quantized model is scored on the real ones.
-    quantized = any(op.grid for op in model.graph.ops)
+    # Training only simulates integers, and a sample only estimates a score.
+    is_estimate = not is_whole or any(op.grid for op in model.graph.ops)
     return replace(
-        model, val=score_items(model, data, data.split.val) if quantized else sign * best_score, test=None
+        model, val=score_items(model, data, data.split.val) if is_estimate else sign * best_score, test=None
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,13 +20,19 @@ class Source:
 
     def __init__(self, graph: GraphData, device: torch.device) -> None:
         self.graph, self.device = graph, device
-        self.matrix = cache(self._matrix)
+        self._matrices: dict[tuple[Adjacency, bool], Matrix] = {}
 
-    def _matrix(self, adjacency: Adjacency, rounded: bool) -> Matrix:
-        return self.matrix(adjacency, False).rounded() if rounded else adjacency.matrix(self.graph)
+    def matrix(self, adjacency: Adjacency, rounded: bool) -> Matrix:
+        if (adjacency, rounded) not in self._matrices:
+            made = self.matrix(adjacency, False).rounded() if rounded else self.whole_matrix(adjacency)
+            self._matrices[adjacency, rounded] = made
+        return self._matrices[adjacency, rounded]
+
+    def whole_matrix(self, adjacency: Adjacency) -> Matrix:
+        return adjacency.matrix(self.graph)
 
     def whole(self) -> View:
-        return View(self, np.arange(self.graph.nodes), [self.graph.nodes], np.arange(self.graph.graphs))
+        return View(self, None, [self.graph.nodes], np.arange(self.graph.graphs))
 
     def of_graphs(self, graphs: np.ndarray) -> View:
         assert self.graph.graph_ptr is not None
@@ -60,8 +66,12 @@ class SparseRows:
 class View:
     """Some nodes with all their neighbours, renumbered. It keeps whatever it has made, for the next trial."""
 
-    def __init__(self, source: Source, nodes: np.ndarray, within: Sequence[int], graphs: np.ndarray) -> None:
-        self.source, self.nodes, self.graphs = source, nodes, graphs
+    def __init__(
+        self, source: Source, nodes: np.ndarray | None, within: Sequence[int], graphs: np.ndarray
+    ) -> None:
+        """With no `nodes`, it has all of them in their order."""
+        self.source, self.graphs, self._is_whole = source, graphs, nodes is None
+        self.nodes = np.arange(source.graph.nodes) if nodes is None else nodes
         self._within = within
         self._made: dict[tuple[object, ...], Graph] = {}
         self._renumbered: dict[tuple[Adjacency, bool], tuple[np.ndarray, np.ndarray, np.ndarray | None]] = {}
@@ -96,7 +106,8 @@ class View:
 
     @cached_property
     def dense_features(self) -> torch.Tensor:
-        x = self.source.graph.x[self.nodes]
+        x = self.source.graph.x if self._is_whole else self.source.graph.x[self.nodes]
+        x = np.require(x, requirements="W") if isinstance(x, np.ndarray) else x
         return torch.as_tensor(x if isinstance(x, np.ndarray) else x.toarray(), device=self.source.device)
 
     @cached_property
@@ -124,6 +135,8 @@ class View:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         if (adjacency, rounded) not in self._renumbered:
             matrix = self.source.matrix(adjacency, rounded)
+            if self._is_whole:
+                return matrix.indptr, matrix.indices, _unless_ones(matrix.values)
             entries, indptr = ranges(matrix.indptr, self.graphs if adjacency.over == "graphs" else self.nodes)
             position = np.empty(matrix.columns, np.int32)
             position[self.nodes] = np.arange(len(self.nodes))

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from hwnas_kernels.graph import Graph
     from hwnas_kernels.ops import aggregate, aggregate_messages, readout, sparse_linear
     from hwnas_kernels.pyg import accelerate
+    from hwnas_kernels.sampling import sample_neighbours
     from hwnas_kernels.training import Quantizer, adam_step, dense_linear, finish
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "dense_linear",
     "finish",
     "readout",
+    "sample_neighbours",
     "sparse_linear",
     "use_variant",
     "variant",
@@ -38,6 +40,7 @@ _MODULES = {
     "graph": ("Graph",),
     "ops": ("aggregate", "aggregate_messages", "readout", "sparse_linear"),
     "pyg": ("accelerate",),
+    "sampling": ("sample_neighbours",),
     "training": ("Quantizer", "adam_step", "dense_linear", "finish"),
 }
 

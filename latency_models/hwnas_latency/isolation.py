@@ -8,13 +8,19 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 _TICK_S = 0.25
 _START_S = 120.0
+
+
+class CrashError(RuntimeError):
+    """The process ended during a call."""
 
 
 class Isolated:
@@ -29,7 +35,8 @@ class Isolated:
         self._recipe = tempfile.TemporaryFile()  # noqa: SIM115
         pickle.dump((factory, arguments, passed_on), self._recipe, pickle.HIGHEST_PROTOCOL)
         weakref.finalize(self, self._recipe.close)
-        self._starting = True
+        self._starting, self._paused, self._retired = True, False, False
+        self._changing = threading.Lock()
         self._start()
 
     def call(self, method: str, *arguments: Any, timeout_s: float) -> Any:
@@ -45,7 +52,7 @@ class Isolated:
             self._connection.send((method, arguments))
             succeeded, outcome = self._receive(timeout_s)
         except EOFError, ConnectionError:
-            raise RuntimeError(self._last_words()) from None
+            raise CrashError(self._last_words()) from None
         except BaseException:
             self.close()  # its late answer must not be taken for the next call's
             raise
@@ -54,11 +61,36 @@ class Isolated:
         raise outcome
 
     def restart(self) -> None:
-        self.close()
-        self._start()
+        with self._changing:
+            if self._retired:
+                raise RuntimeError("the process was retired")
+            self.close()
+            self._start()
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Freeze the process, even during another thread's call. That call's time stands still too."""
+        with self._changing:
+            self._paused = True
+            self._signal(signal.SIGSTOP)
+            try:
+                yield
+            finally:
+                self._signal(signal.SIGCONT)
+                self._paused = False
+
+    def retire(self) -> None:
+        """End another thread's call now, and refuse all later ones."""
+        with self._changing:
+            self._retired = True
+            self._signal(signal.SIGKILL)
 
     def close(self) -> None:
         self._stop()
+
+    def _signal(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            self._process.send_signal(number)
 
     def _start(self) -> None:
         self._recipe.seek(0)
@@ -84,10 +116,12 @@ class Isolated:
 
     def _receive(self, timeout_s: float) -> tuple[bool, Any]:
         # Ticks, unlike the clock, stand still while the machine or this process is suspended.
-        for _ in range(int(timeout_s / _TICK_S) + 1):
+        waited_s = 0.0
+        while waited_s <= timeout_s:
             if self._connection.poll(_TICK_S):
                 return self._connection.recv()
-        raise RuntimeError(f"the runtime gave no answer in {timeout_s:.3g} s, and was stopped")
+            waited_s += _TICK_S * (not self._paused)
+        raise RuntimeError(f"the process gave no answer in {timeout_s:.3g} s, and was stopped")
 
     def _last_words(self) -> str:
         with suppress(subprocess.TimeoutExpired):
@@ -97,7 +131,7 @@ class Isolated:
         self.close()
         status = self._process.returncode
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        return ": ".join([f"the runtime crashed ({how})", *said])
+        return ": ".join([f"the process crashed ({how})", *said])
 
 
 def _stop(owner: int, process: subprocess.Popen[bytes], *files: Any) -> None:
@@ -109,9 +143,9 @@ def _stop(owner: int, process: subprocess.Popen[bytes], *files: Any) -> None:
 
 
 def _serve(connection: Connection, lifeline: int) -> None:
-    # When the parent's end closes, however it died, Linux ends this process group with SIGIO. Unlike a
-    # watching thread, that works while a hung runtime holds the interpreter lock.
-    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    # When the parent's end closes, however it died, Linux kills this process group. Unlike a watching
+    # thread, that works while the process is paused, or a hung runtime holds the interpreter lock.
+    fcntl.fcntl(lifeline, fcntl.F_SETSIG, signal.SIGKILL)
     fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())
     fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
     factory, arguments, passed_on = pickle.load(sys.stdin.buffer)

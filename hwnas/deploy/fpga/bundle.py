@@ -18,7 +18,7 @@ from hwnas.deploy.fpga.deployed import Deployed
 from hwnas.deploy.fpga.lowering import lower
 from hwnas.deploy.fpga.verifying import VERILOG, verify
 from hwnas.deploy.synthetic import graph_for, random_graph
-from hwnas.runtime.errors import InputError
+from hwnas.runtime.errors import missing_extra
 from hwnas.runtime.graph import GraphData
 from hwnas_accelerators.boards import Board
 from hwnas_accelerators.host.genes import Accelerator
@@ -89,7 +89,7 @@ def _generator() -> Any:
     try:
         from hwnas_accelerators.rtl.engine import to_verilog
     except ModuleNotFoundError as error:
-        raise InputError(f"writing Verilog needs {error.name}: pip install 'hwnas[rtl]'") from error
+        raise missing_extra("writing Verilog", "rtl") from error
     return to_verilog
 
 

@@ -19,6 +19,10 @@ _RUNS = (Input, Identity, Linear, Aggregate, Attend, Messages, PairProduct)
 
 def lower(model: Model) -> tuple[Workload, Host]:
     """Raises `UnsupportedError`, with the reason, if the engine cannot run the model."""
+    if model.encoding.feature_steps:
+        raise UnsupportedError(
+            "the FPGA engine runs no feature steps; distil the model with `hwnas fit --target`"
+        )
     stages = list(model.stages)
     for stage in stages:
         if not isinstance(stage.primitive, _RUNS):

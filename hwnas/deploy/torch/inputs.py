@@ -43,7 +43,10 @@ class Prepared:
         return Prepared(self.form, [move(feed) for feed in self.feeds], self.sizes)
 
 
-def prepare(graph: GraphData, form: str, x: Features, steps: Sequence[Step]) -> Prepared:
+def prepare(
+    graph: GraphData, form: str, x: Features, steps: Sequence[Step], earlier: list[Any] | None
+) -> Prepared:
+    """`earlier` has the feeds of a graph with the same edges."""
     matrix_of = cache(lambda adjacency: adjacency.matrix(graph))
 
     @cache
@@ -78,4 +81,8 @@ def prepare(graph: GraphData, form: str, x: Features, steps: Sequence[Step]) -> 
 
     pairs = 0 if graph.pairs is None else graph.pairs.shape[1]
     sizes = (graph.nodes, graph.edges, graph.graphs, pairs, x.size)
-    return Prepared(form, [feed(step) for step in steps], sizes)
+    feeds = [
+        earlier[at] if earlier and isinstance(step.stage.primitive, OverAdjacency) else feed(step)
+        for at, step in enumerate(steps)
+    ]
+    return Prepared(form, feeds, sizes)

@@ -47,8 +47,12 @@ class TorchRunner(Runner):
         return f"torch {torch.__version__}"
 
     def convert(self, graph: GraphData) -> Prepared:
+        return self.with_features(None, graph)
+
+    def with_features(self, converted: Prepared | None, graph: GraphData) -> Prepared:
         form, x = in_best_form(graph.x, self._steps)
-        return prepare(graph, form, x, self._steps[form])
+        earlier = converted.feeds if converted and converted.form == form else None
+        return prepare(graph, form, x, self._steps[form], earlier)
 
     def upload(self, converted: Prepared) -> Prepared:
         if self._on_cpu:

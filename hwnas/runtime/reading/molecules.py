@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..errors import InputError
+from ..errors import InputError, missing_extra
 from ..raw import RawGraph
 from .ids import complete_ids, first_repeat, has_id_name, id_values, refuse_repeats
 from .table import Cells, Table, name_words
@@ -86,7 +86,7 @@ def _parse_all(strings: list[str | None]) -> tuple[np.ndarray, np.ndarray, np.nd
     try:
         from rdkit import Chem, rdBase
     except ImportError as error:
-        raise InputError("reading SMILES needs RDKit: pip install 'hwnas[chem]'") from error
+        raise missing_extra("reading SMILES", "chem") from error
     atoms: list[int] = []
     bonds: list[int] = []
     sizes = np.zeros(len(strings), np.int64)

@@ -186,8 +186,9 @@ Csr SparseMatrix::view(Form form) {
 }
 
 Csr SparseMatrix::sorted_view(Form form) {
-  constexpr int kRequestsToRepay = 8;
+  constexpr int kRequestsToRepay = 8, kMostEdges = 1 << 24;
   Csr csr = view(form);
+  if (csr.edges() > kMostEdges) return csr;  // waiting for memory, which is then scarce, hides any gain
   Weights& weights = weights_[form];
   if (weights.sorted_requests < kRequestsToRepay) {
     ++weights.sorted_requests;

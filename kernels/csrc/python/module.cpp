@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "core/sampling.h"
 #include "python/bindings.h"
 
 namespace hwnas::python {
@@ -38,6 +39,19 @@ nb::tuple arrays_of(const Csr& csr) {
                         csr.edge_id ? copy_of(csr.edge_id, csr.edges()) : nb::none());
 }
 
+nb::tuple sample(nb::handle indptr, nb::handle indices, nb::handle seeds, const std::vector<int32_t>& fanouts,
+                 uint64_t seed) {
+  Arrays arrays;
+  const auto starts = arrays.vector<const int32_t>(indptr, "indptr");
+  const auto entries = arrays.vector<const int32_t>(indices, "indices");
+  require(starts.width > 0, "indptr must not be empty");
+  const Csr graph{starts.data, entries.data, nullptr, nullptr, starts.width - 1, starts.width - 1};
+  const Sample found = sample_neighbours(graph, entries.width, arrays.vector<const int32_t>(seeds, "seeds"), fanouts, seed);
+  const auto copy = [](const std::vector<int32_t>& values) { return copy_of(values.data(), values.size()); };
+  return nb::make_tuple(copy(found.nodes), copy(found.within), copy(found.sources), copy(found.targets),
+                        copy(found.entries));
+}
+
 void bind_matrix(nb::module_& module) {
   nb::class_<SparseMatrix>(module, "SparseMatrix")
       .def_static("from_edges",
@@ -71,6 +85,7 @@ NB_MODULE(_core, module) {
   module.def("variant", &hwnas::variant, "The instruction set in use.");
   module.def("use_variant", &hwnas::use_variant, "Run all kernels on one of variants() from now on.");
   module.def("checked_size", &hwnas::checked_size);
+  module.def("sample_neighbours", &hwnas::python::sample);
   hwnas::python::bind_matrix(module);
   hwnas::python::bind_float(module);
   hwnas::python::bind_attention(module);

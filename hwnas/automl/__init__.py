@@ -1,0 +1,1 @@
+"""`fit`: the most accurate model that a time budget allows."""

@@ -1,0 +1,227 @@
+"""The stages of a `fit`, one after another on one run."""
+
+import math
+import statistics
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from hwnas.automl.ensembling import Ensemble, build_ensemble
+from hwnas.automl.options import Options
+from hwnas.automl.tuning import Tuner, distinct_architectures
+from hwnas.core.design import Design, short_id
+from hwnas.core.model import Model
+from hwnas.core.records import Record, error, signed
+from hwnas.data.dataset import Dataset
+from hwnas.data.engineering import obstacle, suits
+from hwnas.deploy.targets import typical_batch
+from hwnas.runs.attempts import TrainingJob, small_graph, start
+from hwnas.runs.loop import Loop
+from hwnas.runs.trials import own_figures
+from hwnas.runs.workers import Place
+from hwnas.runtime.engineering import FEATURE_STEPS, TIED_TO_ONE_GRAPH, in_order
+from hwnas.runtime.errors import UnsupportedError
+from hwnas.spaces.canonical import canonical
+from hwnas.spaces.genome import Genome
+from hwnas.strategies.base import Context, Proposer
+from hwnas.strategies.surrogate import ScoreSurrogate
+
+# Of the time that is left when a stage begins, in proportion to those after it.
+SHARES = {"features": 0.22, "architecture": 0.43, "tuning": 0.35}
+ENSEMBLE_SHARE, ENSEMBLE_S = 0.05, (1.5, 120.0)
+BASELINES, JUDGES, TUNED_ARCHITECTURES = 3, 2, 4
+REHEARSAL_SHARE, SUBGRAPHS = 0.3, 2
+# The likeliest to help come first, as time may run out.
+_STEP_ORDER = ("statistics", "normalise", "ldp", "graphlets", "spectral", "netlsd", "pagerank", "degree")
+
+
+class _Listed(Proposer):
+    def __init__(self, designs: Iterable[Design]) -> None:
+        self._designs = iter(designs)
+
+    def ask(self) -> Design | None:
+        return next(self._designs, None)
+
+
+def steps_to_try(data: Dataset, options: Options) -> tuple[list[str], list[str]]:
+    """The feature steps, and a note for each that is skipped because of the data's size."""
+    if "features" not in options.stages:
+        return [], []
+    suiting = [name for name in FEATURE_STEPS if options.fixed_graph or name not in TIED_TO_ONE_GRAPH]
+    asked = suiting if options.feature_steps is None else options.feature_steps
+    names = [
+        name
+        for name in dict.fromkeys([*_STEP_ORDER, *FEATURE_STEPS])
+        if name in asked and suits(name, data.task)
+    ]
+    reasons = {name: obstacle(name, data) for name in names}
+    notes = [f"Skipping the feature step {name}: {reason}." for name, reason in reasons.items() if reason]
+    return [name for name in names if not reasons[name]], notes
+
+
+class Pipeline:
+    """On a resumed run, each stage begins with all that the earlier ones found."""
+
+    def __init__(
+        self, data: Dataset, options: Options, seed: int, loop: Loop, genome: Genome, presets: list[Design]
+    ) -> None:
+        self._data, self._options, self._seed = data, options, seed
+        self._loop, self._ledger, self._space = loop, loop.ledger, genome.space
+        self._edge_features = any(kind == "gine" for kind in genome.kinds)
+        self._presets = [design for design in presets if not design.layers[0].weight_bits]
+        self._steps: tuple[str, ...] = ()
+
+    def run(self) -> None:
+        loop, stages = self._loop, self._options.stages
+        candidates, notes = steps_to_try(self._data, self._options)
+        loop.notes += tuple(notes)
+        loop.retrains = False
+        if "ensemble" in stages:
+            loop.reserved_s = min(
+                max(ENSEMBLE_SHARE * loop.budget_s, ENSEMBLE_S[0]), ENSEMBLE_S[1], loop.budget_s / 4
+            )
+        if earlier := [points[0] for points in self._ledger.points.values() if points[0].get("answer")]:
+            self._ledger.change([point | {"answer": False, "test": None} for point in earlier])
+        until = self._end_of("features")
+        self._try(self._presets[:BASELINES], "baseline", until)
+        if candidates and self._ranked():
+            self._choose_steps(candidates, until)
+        if "architecture" in stages:
+            self._search_architectures()
+        if "tuning" in stages and self._ranked():
+            self._tune()
+        self._answer()
+
+    def _end_of(self, stage: str) -> float:
+        later = list(SHARES)[list(SHARES).index(stage) + 1 :]
+        share = SHARES[stage] / (
+            SHARES[stage] + sum(SHARES[name] for name in later if name in self._options.stages)
+        )
+        return time.monotonic() + share * (self._loop.last_moment() - time.monotonic())
+
+    def _explore(self, proposer: Proposer, stage: str, until: float) -> None:
+        self._loop.remarks = {"stage": stage}
+        self._loop.explore(proposer, stage, until)
+
+    def _try(self, designs: Sequence[Design], stage: str, until: float) -> list[Record] | None:
+        """Their records, or None unless all could be trained in time."""
+        designs = [canonical(design, self._data.task) for design in designs]
+        untried = [design for design in dict.fromkeys(designs) if design.id not in self._ledger.points]
+        self._explore(_Listed(untried), stage, until)
+        records = [
+            self._ledger.points[design.id][0] for design in designs if design.id in self._ledger.points
+        ]
+        return records if [record["status"] for record in records] == ["ok"] * len(designs) else None
+
+    def _ranked(self) -> list[Record]:
+        """The single models with the chosen steps whose weights are kept, best first."""
+        return [
+            record
+            for record in self._ledger.best_with_weights()
+            if "layers" in record["design"]
+            and tuple(record["design"].get("feature_steps", ())) == self._steps
+        ]
+
+    def _choose_steps(self, candidates: list[str], until: float) -> None:
+        """A step stays if it helps each of the best baselines, by more than chance would on average."""
+        baselines = [
+            points[0] for points in self._ledger.points.values() if points[0].get("stage") == "baseline"
+        ]
+        before = sorted((record for record in baselines if record["status"] == "ok"), key=error)[:JUDGES]
+        judges = [Design.model_validate(record["design"]) for record in before]
+        for name in candidates:
+            steps, after = in_order([*self._steps, name]), []
+            for judge, earlier in zip(judges, before, strict=True):
+                found = self._try([judge.model_copy(update={"feature_steps": steps})], "features", until)
+                if found is None or error(found[0]) >= error(earlier):
+                    break
+                after += found
+            else:
+                if statistics.fmean(map(error, before)) - statistics.fmean(map(error, after)) > self._noise(
+                    before[0]
+                ):
+                    self._steps, before = steps, after
+
+    def _noise(self, record: Record) -> float:
+        """The standard error of a validation score, roughly."""
+        val, items = record["val"], len(self._data.split.val)
+        share = (val * items + 1) / (items + 2)
+        spread = val if self._data.task.kind == "regression" else math.sqrt(share * (1 - share))
+        return float(spread / math.sqrt(items))
+
+    def _search_architectures(self) -> None:
+        genome = Genome(
+            self._space, self._data.task, edge_features=self._edge_features, given_steps=self._steps
+        )
+        strategy = ScoreSurrogate(genome, 2, self._presets, self._seed, Context())
+        until = self._end_of("architecture")
+        self._loop.brief(strategy)
+        self._explore(strategy, "architecture", until)
+
+    def _tune(self) -> None:
+        designs = [Design.model_validate(record["design"]) for record in self._ranked()]
+        tuner = Tuner(
+            distinct_architectures(designs, TUNED_ARCHITECTURES),
+            self._data.task,
+            self._options.tuner,
+            self._seed,
+        )
+        self._loop.brief(tuner)
+        if self._options.transfer:
+            self._loop.report("tuning on subgraphs")
+            until = time.monotonic() + REHEARSAL_SHARE * (self._loop.last_moment() - time.monotonic())
+            tuner.rehearse(lambda design: self._error_on_subgraphs(design, until), until)
+        self._explore(tuner, "tuning", math.inf)
+
+    def _error_on_subgraphs(self, design: Design, until: float) -> float | None:
+        errors = []
+        with suppress(RuntimeError, UnsupportedError):
+            model, seed = start(design, self._data, self._seed)
+            for number in range(SUBGRAPHS):
+                small = small_graph(self._data, number, model.encoding.feature_steps)
+                trained = TrainingJob(model, seed, seconds=until - time.monotonic())(Place(small)).model
+                errors.append(signed(self._data.task.metric, trained.val))
+        return statistics.fmean(errors) if len(errors) == SUBGRAPHS and time.monotonic() < until else None
+
+    def _answer(self) -> None:
+        loop, ranked = self._loop, self._ranked() or self._ledger.front[:1]
+        loop.workers.close()
+        if "ensemble" in self._options.stages and ranked[1:]:
+            loop.report("ensemble")
+            models = ((each["model_id"], Model.read(self._ledger.store.model_path(each))) for each in ranked)
+            ensemble = build_ensemble(
+                models, self._data, self._options.ensemble, loop.started + loop.budget_s
+            )
+            if ensemble:
+                self._ledger.add([self._record(ensemble, ranked[0])], ensemble.model)
+                return
+        if self._ledger.front:
+            self._ledger.change([self._ledger.front[0] | {"answer": True}])
+
+    def _record(self, ensemble: Ensemble, member: Record) -> Record:
+        about = {"method": ensemble.method, "members": ensemble.shares, "held_out": ensemble.held_out}
+        design: dict[str, Any] = {"ensemble": about, "feature_steps": list(self._steps)}
+        name, val = short_id(design), ensemble.model.val
+        training = {
+            "scores": [val],
+            "kept": 0,
+            "epochs": 0,
+            "given_up": False,
+            "curve": [],
+            "work": 0,
+            "seconds": 0,
+        }
+        return (
+            member
+            | own_figures(ensemble.model, typical_batch(self._data.graph))
+            | {
+                "id": short_id([name, {}]),
+                "model_id": name,
+                "design": design,
+                "val": val,
+                "test": None,
+                "training": training,
+            }
+            | {"stage": "ensemble", "answer": True, "elapsed_s": self._loop.elapsed_s()}
+        )
