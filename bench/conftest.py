@@ -1,4 +1,5 @@
 import os
+from functools import partial
 
 import pytest
 
@@ -23,11 +24,16 @@ def data_root():
 def search(request, tmp_path_factory):
     """`minutes` is the target's budget, and `share` the part of it that this search gets."""
 
-    def run(data, minutes, share=1.0, **options):
+    def run(data, minutes, share=1.0, command="search", **options):
         budget = 60 * share * (request.config.getoption("--minutes") or minutes)
-        return hwnas.search(data, budget=budget, out=tmp_path_factory.mktemp("run"), **options)
+        return getattr(hwnas, command)(data, budget=budget, out=tmp_path_factory.mktemp("run"), **options)
 
     return run
+
+
+@pytest.fixture
+def fit(search):
+    return partial(search, command="fit")
 
 
 @pytest.fixture

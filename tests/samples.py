@@ -12,6 +12,7 @@ from hwnas.core.opgraph import OpGraph
 from hwnas.core.stages import freeze
 from hwnas.data.dataset import Dataset, Split
 from hwnas.runtime.encoding import Encoding
+from hwnas.runtime.engineering import engineered
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.task import Task
@@ -53,6 +54,18 @@ def random_dataset(seed=0, *, level="node", kind="classes", **graph_options):
     split = Split(*(np.sort(part) for part in np.array_split(rng.permutation(items), 3)))
     encoding = Encoding(features=graph.x.shape[1], edge_features=3 if level == "graph" else 0)
     return Dataset("random", graph, Task(level, kind, METRICS[kind], names), labels[kind], split, encoding)
+
+
+def learnable_dataset(seed=0, *, nodes=300, noise=1.5):
+    """Three classes of nodes that mostly link to their own, with features that hint at the class."""
+    rng = np.random.default_rng(seed)
+    labels = np.arange(nodes) % 3
+    source, target = rng.integers(nodes - 3, size=(2, 4 * nodes))
+    target += (rng.random(len(source)) < 0.8) * (source % 3 - target % 3)
+    x = np.eye(3, 8)[labels] + noise * rng.normal(size=(nodes, 8))
+    graph = GraphData.of(x, np.hstack([[source, target], [target, source]]))
+    split = Split(*(np.sort(part) for part in np.array_split(rng.permutation(nodes), 3)))
+    return Dataset("planted", graph, Task("node", "classes", "accuracy", CLASSES), labels, split, Encoding(8))
 
 
 KINDS = ("gcn", "sage", "gin", "gine", "gat", "linear", "ppr")
@@ -114,7 +127,8 @@ def random_model(design, data, seed=0):
         if value.ndim == 1 and not name.endswith(".step") and not is_given(name):
             weights[name] = (value + rng.uniform(-0.3, 0.3, value.shape)).astype(np.float32)
     unrounded = OpGraph(tuple(replace(op, grid=None) for op in model.graph.ops))
-    values = trace(freeze(unrounded, weights), data.graph)
+    graph = engineered(data.graph, model.encoding)
+    values = trace(freeze(unrounded, weights), graph)
     for op in model.graph.ops:
         if f"{op.name}.step" in weights and op.name in values:
             clip = np.quantile(np.abs(dense(values[op.name])), 1 if op.grid.codes.bits >= 8 else 0.95)

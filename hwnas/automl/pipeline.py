@@ -14,7 +14,7 @@ from hwnas.core.design import Design, short_id
 from hwnas.core.model import Model
 from hwnas.core.records import Record, error, signed
 from hwnas.data.dataset import Dataset
-from hwnas.data.engineering import obstacle, suits
+from hwnas.data.engineering import has_constant_columns, obstacle, suits
 from hwnas.deploy.targets import typical_batch
 from hwnas.runs.attempts import TrainingJob, small_graph, start
 from hwnas.runs.loop import Loop
@@ -131,6 +131,8 @@ class Pipeline:
         before = sorted((record for record in baselines if record["status"] == "ok"), key=error)[:JUDGES]
         judges = [Design.model_validate(record["design"]) for record in before]
         for name in candidates:
+            if name == "constant" and not has_constant_columns(self._data):
+                continue
             steps, after = in_order([*self._steps, name]), []
             for judge, earlier in zip(judges, before, strict=True):
                 found = self._try([judge.model_copy(update={"feature_steps": steps})], "features", until)
@@ -138,9 +140,8 @@ class Pipeline:
                     break
                 after += found
             else:
-                if statistics.fmean(map(error, before)) - statistics.fmean(map(error, after)) > self._noise(
-                    before[0]
-                ):
+                gain = statistics.fmean(map(error, before)) - statistics.fmean(map(error, after))
+                if gain > self._noise(before[0]) / 2:
                     self._steps, before = steps, after
 
     def _noise(self, record: Record) -> float:
@@ -189,6 +190,9 @@ class Pipeline:
         loop.workers.close()
         if "ensemble" in self._options.stages and ranked[1:]:
             loop.report("ensemble")
+            # A model that is surely worse than the best would only dilute it.
+            bar = error(ranked[1]) + self._noise(ranked[1])
+            ranked = [record for record in ranked if error(record) <= bar]
             models = ((each["model_id"], Model.read(self._ledger.store.model_path(each))) for each in ranked)
             ensemble = build_ensemble(
                 models, self._data, self._options.ensemble, loop.started + loop.budget_s

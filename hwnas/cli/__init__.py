@@ -9,6 +9,7 @@ _COMMANDS = (
     "search",
     "fit",
     "front",
+    "report",
     "compare",
     "export",
     "predict",

@@ -24,15 +24,14 @@ def compare(
 
     from hwnas.report import comparison, tables
     from hwnas.runs import comparing
-    from hwnas.runtime.errors import InputError, known
 
     if plot:
-        known("kind of picture", plot.suffix.lower(), (".png", ".pdf", ".svg"))
-        if plot.exists():
-            raise InputError(f"{plot} exists; remove it, or choose another --plot")
+        from hwnas.report import plots
+
+        plots.check_picture_path(plot)
     compared = comparing.compare(runs, objective)
     if plot:
-        comparison.plot(compared, plot)
+        plots.comparison_picture(compared).savefig(plot)
     if as_json:
         print(json.dumps(compared, indent=2))
         return

@@ -105,6 +105,11 @@ def check_steps(names: Sequence[str], data: Dataset, *, fixed_graph: bool) -> tu
     return in_order(names)
 
 
+def has_constant_columns(data: Dataset) -> bool:
+    """Whether it has enough of them to matter."""
+    return bool(len(_varying(data.graph.x)) < 0.95 * data.graph.x.shape[1])
+
+
 def _structure(graph: GraphData) -> Structure:
     if graph not in _structures:
         _structures[graph] = Structure(graph)

@@ -11,6 +11,7 @@ import numpy as np
 
 from hwnas.core.model import Model
 from hwnas.core.stages import Stage
+from hwnas.deploy.breakdown import operators
 from hwnas.deploy.contracts import Cost, Figures, Goals, Quiet
 from hwnas.deploy.station import figures, patience_s, plain, start_station
 from hwnas.deploy.targets import Target
@@ -18,7 +19,7 @@ from hwnas.runtime.graph import GraphData
 from hwnas_latency.timing import compare
 
 TRIAL_S, TRIAL_TOLERANCE = 0.025, 0.015
-_FINAL_TOLERANCE = 0.003
+_FINAL_TOLERANCE, _BREAKDOWN_S = 0.003, 0.01
 # A design is ruled out untrained only if it is this far over a limit, beyond its own spread.
 _NOISE = 0.1
 
@@ -77,7 +78,7 @@ class MeasuredCosts:
         patience = max(patience_s(model, self._graph) for _, model in waiting)
         call = partial(self._station.call, timeout_s=patience)
         conditions: dict[str, dict[str, Any]] = {}
-        started = time.monotonic()
+        started, models = time.monotonic(), dict(waiting)
         while waiting and (not conditions or call("has_room")):
             key, model = waiting.pop()
             conditions[key] = call("load_exported", key, plain(model))
@@ -87,7 +88,9 @@ class MeasuredCosts:
             tolerance=_FINAL_TOLERANCE,
             reference_ms=self._scale,
         )
-        self._known |= {key: figures(timing, conditions[key]) for key, timing in timings.items()}
+        for key, timing in timings.items():
+            parts = operators(models[key], call("stages_ms", key, _BREAKDOWN_S), timing.latency_ms)
+            self._known[key] = figures(timing, conditions[key]) | {"operators": parts}
         call("unload")
 
 

@@ -1,8 +1,10 @@
 """Putting a finished bundle in its place, with no loss of what was there."""
 
+import ctypes
 import itertools
 import os
 import shutil
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +14,7 @@ from hwnas.runtime.bundle import MANIFEST, checksum, read_manifest
 from hwnas.runtime.errors import InputError
 
 _STAGING = ".hwnas-export-"
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -21,11 +24,15 @@ def staged(out: Path) -> Iterator[Path]:
         earlier = _earlier_files(out)
         place = out.resolve()
         exists = place.exists()
-        staging = (place if exists else place.parent) / f"{_STAGING}{os.urandom(6).hex()}"
+        # What a kill leaves of it lies beside the bundle, if the two can change places.
+        beside = not exists or _can_be_exchanged(place)
+        staging = (place.parent if beside else place) / f"{_STAGING}{os.urandom(6).hex()}"
         staging.mkdir(parents=True)
         try:
             yield staging
-            if exists:
+            if exists and beside:
+                _replace_at_once(staging, place, out, earlier)
+            elif exists:
                 _replace(staging, out, earlier)
             else:
                 staging.rename(place)
@@ -50,8 +57,41 @@ def _earlier_files(out: Path) -> dict[str, str]:
         ) from error
 
 
-def _replace(staging: Path, out: Path, earlier: dict[str, str]) -> None:
-    """File by file, so that the user's own files never move."""
+def _can_be_exchanged(place: Path) -> bool:
+    """Not if a shell stands in it, as that would be left in the old folder."""
+    is_movable = os.access(place.parent, os.W_OK) and not place.is_mount()
+    return sys.platform == "linux" and is_movable and not Path.cwd().is_relative_to(place)
+
+
+def _replace_at_once(staging: Path, place: Path, out: Path, earlier: dict[str, str]) -> None:
+    """In a twin made of hard links, which then changes places with the bundle: no kill can split that."""
+    twin = staging.with_name(f"{staging.name}-twin")
+    try:
+        try:
+            shutil.copytree(place, twin, symlinks=True, copy_function=os.link)
+            (twin / _STAGING).mkdir()
+            (staging / _STAGING).mkdir()
+            _exchange(twin / _STAGING, staging / _STAGING)
+            (twin / _STAGING).rmdir()
+        except OSError:  # this file system has no hard links, or no exchange
+            _replace(staging, out, earlier)
+        else:
+            _replace(staging, twin, earlier, out)
+            _exchange(twin, place)
+    finally:
+        shutil.rmtree(twin, ignore_errors=True)
+
+
+def _exchange(first: Path, second: Path) -> None:
+    """Python has no call for this."""
+    rename = ctypes.CDLL(None, use_errno=True).renameat2
+    if rename(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _replace(staging: Path, out: Path, earlier: dict[str, str], named: Path | None = None) -> None:
+    """File by file, so that the user's own files stay. Messages call the folder `named`."""
+    named = named or out
     new = read_manifest(staging)["sha256"]
     found = {name: checksum(out / name) for name in {*new, *earlier} if os.path.lexists(out / name)}
     for name in new:
@@ -59,7 +99,7 @@ def _replace(staging: Path, out: Path, earlier: dict[str, str]) -> None:
             part for part in Path(name).parents if os.path.lexists(out / part) and not (out / part).is_dir()
         ]
         if blocked or (name in found and name not in earlier and found[name] != new[name]):
-            path = out / (blocked[0] if blocked else name)
+            path = named / (blocked[0] if blocked else name)
             raise InputError(f"the bundle would overwrite {path}, which hwnas did not write; move it first")
     ours = [
         name for name, present in found.items() if present and present in (new.get(name), earlier.get(name))
@@ -70,7 +110,10 @@ def _replace(staging: Path, out: Path, earlier: dict[str, str]) -> None:
         [*edited.items(), *retired.items(), *((staging / name, out / name) for name in [*new, MANIFEST])]
     )
     for path, aside in edited.items():
-        warnings.warn(f"{path} was changed after its export, so it is kept as {aside.name}", stacklevel=2)
+        warnings.warn(
+            f"{named / path.relative_to(out)} was changed after its export, so it is kept as {aside.name}",
+            stacklevel=2,
+        )
     for name in ours:
         for parent in Path(name).parents[:-1]:
             with suppress(OSError):

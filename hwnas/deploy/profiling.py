@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 from hwnas.core.model import Model
-from hwnas.core.primitives import Aggregate
-from hwnas.core.stages import Stage
 from hwnas.data.dataset import Dataset
 from hwnas.data.prediction import load_inputs
+from hwnas.deploy.breakdown import operators
 from hwnas.deploy.bundle import checked
 from hwnas.deploy.contracts import Figures, Goals
 from hwnas.deploy.station import InPlace, figures, patience_s, plain, start_station
@@ -157,8 +156,8 @@ def _measure_some(
         timings = compare(samplers, _SECONDS_EACH * len(samplers), tolerance=_TOLERANCE, reference_ms=scale)
         for job, timing in timings.items():
             details = call("details", job)
-            operators = _operators(subjects[job[0]].model, details.pop("stages_ms"), timing.latency_ms)
-            found[job] = figures(timing, conditions[job]) | details | {"operators": operators}
+            parts = operators(subjects[job[0]].model, details.pop("stages_ms"), timing.latency_ms)
+            found[job] = figures(timing, conditions[job]) | details | {"operators": parts}
     except (RuntimeError, UnsupportedError) as error:
         found[current] = _outcome(error)
     if len(found.keys() & set(waiting)) < len(waiting):
@@ -175,23 +174,3 @@ def _outcome(error: Exception) -> Figures:
         "status": "unsupported" if isinstance(error, UnsupportedError) else "failed",
         "reason": str(error),
     }
-
-
-def _operators(model: Model, stages_ms: dict[str, float], latency_ms: float) -> list[dict[str, Any]]:
-    """In the model's order. A stage that a back end merged into another is absent."""
-    # Timing each stage slows a pass, so the shares are of the latency.
-    share = latency_ms / max(sum(stages_ms.values()), latency_ms)
-    described = {stage.name: _describe(stage) for stage in model.stages}
-    return [
-        {"stage": name, "operator": described.get(name, name), "ms": round(share * stages_ms[name], 5)}
-        for name in dict.fromkeys([*described, *stages_ms])
-        if name in stages_ms
-    ]
-
-
-def _describe(stage: Stage) -> str:
-    kind: str = stage.primitive.kind
-    if isinstance(stage.primitive, Aggregate):
-        kind = f"{'readout' if stage.rows == 'graph' else 'aggregate'} {stage.primitive.reduce}"
-    size = stage.width if stage.weight is None else "x".join(map(str, stage.weight.shape))
-    return f"{'elementwise' if kind == 'identity' else kind} {size}{' integer' * stage.is_integer}"

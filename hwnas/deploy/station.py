@@ -132,13 +132,19 @@ class Station:
             converted, result = runner.convert(self._graph), runner.forward(inputs)
             found["upload_ms"] = _median_ms(lambda: runner.upload(converted))
             found["download_ms"] = _median_ms(lambda: runner.download(result))
-        repeats = int(np.clip(1000 * _BREAKDOWN_S / loaded.sampler().calls_ms[0], 3, 50))
-        return found | {"stages_ms": runner.breakdown(inputs, repeats)}
+        return found | {"stages_ms": self.stages_ms(key, _BREAKDOWN_S)}
+
+    def stages_ms(self, key: Hashable, seconds: float) -> dict[str, float]:
+        loaded = self._loaded[key]
+        repeats = int(np.clip(1000 * seconds / loaded.sampler.last_ms, 1, 50))
+        return loaded.runner.breakdown(loaded.inputs, repeats)
 
     def unload(self) -> None:
         self._loaded.clear()
 
     def has_room(self) -> bool:
+        if is_timed_in_place(self._graph):
+            return False
         return bool(psutil.Process().memory_info().rss < psutil.virtual_memory().available / 8)
 
     def outputs(self, source: Model | Path, graph: GraphData | None) -> np.ndarray:

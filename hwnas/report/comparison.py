@@ -1,13 +1,12 @@
-"""Compared runs as a table, and as a picture."""
+"""Compared runs as a table."""
 
-from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from hwnas.core.records import figure, front
+from hwnas.core.records import figure
 from hwnas.report.tables import number
 
 _MOMENTS = (0.1, 0.25, 0.5)  # as shares of the longest run
@@ -44,29 +43,3 @@ def summary_table(comparison: dict[str, Any]) -> Table:
             *(f"{share:.3f}" for share in (*shares, run["hypervolume"])),
         )
     return table
-
-
-def plot(comparison: dict[str, Any], path: Path) -> None:
-    """The fronts against the first objective, beside hypervolume against time."""
-    from matplotlib import colormaps
-    from matplotlib.figure import Figure
-
-    picture = Figure((12, 5), layout="constrained")
-    fronts, progress = picture.subplots(1, 2)
-    cost, runs = comparison["objectives"][0], comparison["runs"]
-    colours = [*colormaps["tab20"](range(0, 20, 2)), *colormaps["tab20"](range(1, 20, 2))]
-    for place, run in enumerate(runs):
-        points, colour = front(run["front"], [cost])[::-1], colours[place % len(colours)]
-        costs, scores = [figure(point, cost) for point in points], [point["val"] for point in points]
-        fronts.step(costs, scores, "o-", where="post", color=colour, markersize=4)
-        seconds, _, shares = zip(*run["progress"], strict=True)
-        progress.step(seconds, shares, where="post", color=colour)
-    fronts.set(xscale="log", xlabel=_literal(cost), ylabel=f"validation {runs[0]['front'][0]['metric']}")
-    progress.set(xlabel="seconds", ylabel="share of the joint front's hypervolume", ylim=(0, 1.02))
-    picture.legend(fronts.lines, [_literal(run["run"]) for run in runs], loc="outside right upper")
-    picture.savefig(path)
-
-
-def _literal(text: str) -> str:
-    """Matplotlib would read what stands between dollar signs as a formula."""
-    return text.replace("$", r"\$")

@@ -10,8 +10,9 @@ from hwnas.runtime.errors import InputError
 from hwnas.runtime.graph import GraphData
 from hwnas.training.planning import Plan, feature_bytes, machine_bytes, plan
 
-_TORCH_BYTES, _RUNTIME_BYTES = 0.7e9, 0.2e9  # a process with its libraries loaded
+_TORCH_BYTES, _RUNTIME_BYTES = 0.9e9, 0.2e9  # a process with its libraries loaded
 _TIMED_ENTRY_BYTES = 24
+_TIMED_VALUE_BYTES = 6  # runners keep a buffer of each width
 
 
 class NoRoomError(Exception):
@@ -67,7 +68,11 @@ class Memory:
         elif runtime == "onnx":  # it gathers a row for each edge, a part at a time
             per_entry += max((stage.width for stage in over), default=0)
         entries = self._timed.edges + self._timed.nodes
-        return per_entry * entries + 4 * live_values(model.stages, self._timed) + feature_bytes(self._timed)
+        return (
+            per_entry * entries
+            + _TIMED_VALUE_BYTES * live_values(model.stages, self._timed)
+            + feature_bytes(self._timed)
+        )
 
 
 def _graph_bytes(graph: GraphData) -> int:

@@ -1,5 +1,8 @@
 """A search's results: its records, its front, and the model picked from it."""
 
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import astuple
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -13,9 +16,11 @@ from hwnas.runtime.errors import InputError
 
 if TYPE_CHECKING:
     import numpy as np
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
     from hwnas.data.dataset import Dataset
+    from hwnas.report.content import RunContent
     from hwnas.runs.picked import PickedModel
 
 SHORTEST_ID = 4
@@ -33,6 +38,7 @@ class Run:
         self.path = path
         self._store = Store(path)
         self.settings = self._store.settings()
+        self._read: tuple[object, list[Record]] = None, []
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -54,12 +60,12 @@ class Run:
 
     def records(self, all: bool = False) -> list[Record]:
         """The front, best validation score first; or every point in the order found."""
-        records = self._store.records()
+        records = self._records()
         best = front(records, self.settings.objectives)
         if not all:
-            return best
+            return deepcopy(best)
         on_front = {record["id"] for record in best}
-        return [record if record["id"] in on_front else record | {"test": None} for record in records]
+        return [record | ({} if record["id"] in on_front else {"test": None}) for record in records]
 
     def pick(
         self, which: str | None = None, *, within: float | None = None, target: str | None = None
@@ -68,6 +74,7 @@ class Run:
         from hwnas.runs.picked import picked_model
 
         record = self.pick_record(which, within=within, target=target)
+        self._store.model_path(record)  # refuses a point that was never trained
         return picked_model(record, self._store, self.data, self.settings.batch)
 
     def predict(self, data: Any = None, *, pick: str = "best", pairs: Any = None) -> np.ndarray:
@@ -98,7 +105,29 @@ class Run:
         """Which genes and training settings mattered to the score: their shares, largest first."""
         from hwnas.report.importance import importance
 
-        return importance(self._store.records())
+        return importance(self._records())
+
+    def plot(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        cost: str | None = None,
+        panels: Sequence[str] = ("front", "progress", "genes"),
+    ) -> Figure:
+        """The report's figures, with `cost` across the front. A `path` is of a new PNG, PDF or SVG file."""
+        from hwnas.report.plots import check_picture_path, run_picture
+
+        picture = run_picture(self._content(), cost, [panels] if isinstance(panels, str) else panels)
+        if path is not None:
+            check_picture_path(Path(path))
+            picture.savefig(path)
+        return picture
+
+    def report(self, path: str | PathLike[str] = "report.html", *, overlay: Sequence[Run] = ()) -> Path:
+        """Write the HTML report, perhaps with other runs in it."""
+        from hwnas.report.page import write_page
+
+        return write_page([run._content() for run in (self, *overlay)], Path(path))
 
     def retrain(self, which: str | None = "best", *, seeds: int = 10, device: str = "cpu") -> dict[str, Any]:
         """A point's `val` and `test` over fresh seeds: each a `mean`, a `std` and the `scores`."""
@@ -144,7 +173,7 @@ class Run:
 
     def why_empty(self) -> str:
         """Why the run has no front."""
-        records = self._store.records()
+        records = self._records()
         limits = [Limit.parse(text) for text in self.settings.limits]
         outside = [(record, broken) for record in records if (broken := violations(record, limits))]
         if outside:
@@ -154,6 +183,23 @@ class Run:
         if records:
             return f"no design could be used. The last was {records[-1]['status']}: {records[-1]['reason']}"
         return f"the run {self.path} has no finished trial yet"
+
+    def _records(self) -> list[Record]:
+        """Read again only once the run has changed."""
+        if self._read[0] != (version := self._store.version()):
+            self._read = version, self._store.records()
+        return self._read[1]
+
+    def _content(self) -> RunContent:
+        from hwnas.report.content import RunContent
+
+        settings, picked = self.settings, self.pick_record()["id"]
+        limits = [astuple(Limit.parse(text)) for text in settings.limits]
+        strategy = "fit" if settings.fit else settings.strategy
+        records = self.records(all=True), self.records()
+        return RunContent(
+            str(self.path), settings.data, strategy, settings.objectives, limits, *records, picked
+        )
 
     def _outputs(self, model: PickedModel, data: Any, pairs: Any) -> np.ndarray:
         from hwnas.data.prediction import load_inputs

@@ -123,7 +123,17 @@ def conduct(
         subject.save(store)
         ledger = Ledger(store, settings.objectives, evaluator.needed_models)
         subject.check_resumable([points[0] for points in ledger.points.values()])
-        loop = Loop(ledger, evaluator, subject.workers, started, budget_s, progress, subject.notes, trials)
+        loop = Loop(
+            ledger,
+            evaluator,
+            subject.workers,
+            started,
+            budget_s,
+            progress,
+            subject.notes,
+            trials,
+            subject.retrains,
+        )
         if explore:
             explore(loop, genome, starts)
         else:

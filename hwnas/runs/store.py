@@ -90,9 +90,7 @@ class Store:
 
     def records(self) -> list[Record]:
         """Every point in the order found. A later entry for a point replaces the earlier one."""
-        path = self.folder / _JOURNAL
-        if not path.is_file():
-            raise InputError(f"the run {self.folder} is damaged: {_JOURNAL} is missing")
+        path = self._journal()
         # What follows the last newline is a write that never finished.
         lines = path.read_bytes().split(b"\n")[:-1]
         for number, line in enumerate(lines, 1):
@@ -102,6 +100,16 @@ class Store:
                 )
         entries = from_json(b"[%b]" % b",".join(lines))
         return list({record["id"]: record for entry in entries for record in entry["records"]}.values())
+
+    def version(self) -> tuple[int, int]:
+        """It changes whenever the records do."""
+        status = self._journal().stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _journal(self) -> Path:
+        if not (path := self.folder / _JOURNAL).is_file():
+            raise InputError(f"the run {self.folder} is damaged: {_JOURNAL} is missing")
+        return path
 
     def tidy(self, records: list[Record]) -> set[str]:
         """Delete the other seeds that a crash left behind, and return the ids of the models with weights."""

@@ -42,6 +42,7 @@ class Subject(ABC):
     figure_names: list[str]  # the numbers that a limit or an objective may name
     space: Space
     workers = Workers()
+    retrains = True  # whether a leading design is tried from further seeds
 
     @abstractmethod
     def genome(self, limits: Sequence[Limit]) -> Genome: ...
@@ -96,6 +97,8 @@ class DataSubject(Subject):
         self._timed = typical_batch(graph, asked.batch)
         trainers = 0 if asked.ray or asked.workers in (None, 1) else asked.workers or 0
         self._memory = Memory(cap_bytes, self._data, self._timed, self.targets, trainers)
+        # On a large graph, seeds differ little and cost much.
+        self.retrains = not is_large(self._data)
         self.notes += (_LARGE_NOTE,) * is_large(self._data)
         place = Place(self._data, self._device, self._memory.for_each_trainer)
         self.workers = stack.enter_context(closing(self._start_workers(place, asked)))

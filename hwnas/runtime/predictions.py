@@ -103,10 +103,10 @@ def _write(file: TextIO, columns: dict[str, np.ndarray]) -> None:
 def _cells(values: np.ndarray) -> Any:
     if values.dtype.kind == "f":
         return map("{:.8g}".format, values)
-    return values if values.dtype.kind in "iu" else map(_as_text, values)
+    return values if values.dtype.kind in "iu" else map(as_text, values)
 
 
-def _as_text(value: Any) -> str:
+def as_text(value: Any) -> str:
     """An apostrophe stops a spreadsheet from running text as a formula."""
     text = str(value)
     return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

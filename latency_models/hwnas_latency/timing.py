@@ -57,17 +57,17 @@ class Sampler:
     def __init__(self, call: Callable[[], object], *, on_one_core: bool = False, alone: bool = False) -> None:
         self._rewarm_below_ms = _BURST_MS if alone else _COLD_CACHES_MATTER_BELOW_MS
         self._call, self._on_one_core = call, on_one_core
-        self._last_ms = min(_time_ms(call, on_one_core) for _ in range(_WARM_UP_CALLS))
+        self.last_ms = min(_time_ms(call, on_one_core) for _ in range(_WARM_UP_CALLS))
 
     def __call__(self) -> Burst:
         before = time_reference()
-        if self._last_ms < self._rewarm_below_ms:
+        if self.last_ms < self._rewarm_below_ms:
             self._call()
         calls_ms, total_ms = [], 0.0
         while total_ms < _BURST_MS:
-            self._last_ms = _time_ms(self._call, self._on_one_core)
-            calls_ms.append(self._last_ms)
-            total_ms += self._last_ms
+            self.last_ms = _time_ms(self._call, self._on_one_core)
+            calls_ms.append(self.last_ms)
+            total_ms += self.last_ms
         return Burst(calls_ms, (before + time_reference()) / 2)
 
 

@@ -12,24 +12,8 @@ import pandas as pd
 import pytest
 
 import hwnas
-from hwnas.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, status=0):
-        monkeypatch.setattr(sys, "argv", ["hwnas", *map(str, arguments)])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        printed = capsys.readouterr()
-        assert stopped.value.code == status, printed.err
-        return printed.err if status else printed.out
-
-    return run
 
 
 def test_search_front_export_predict_retrain(command):

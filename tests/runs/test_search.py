@@ -8,7 +8,6 @@ from samples import random_dataset
 
 import hwnas
 from hwnas import InputError
-from hwnas.runs import attempts
 from hwnas.runs.curves import Curves
 from hwnas.runs.limits import parse_budget
 from hwnas.runs.store import Store
@@ -17,10 +16,7 @@ from hwnas.training.metrics import evaluate
 
 DATA = random_dataset(nodes=90)
 
-
-@pytest.fixture(autouse=True)
-def short_training(monkeypatch):
-    monkeypatch.setattr(attempts, "EPOCHS_AND_PATIENCE", dict.fromkeys(("node", "graph", "link"), (12, 4)))
+pytestmark = pytest.mark.usefixtures("short_training")
 
 
 def search(out, data=DATA, trials=4, **options):

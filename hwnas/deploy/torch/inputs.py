@@ -13,6 +13,7 @@ from hwnas.core.primitives import Aggregate, Input, Messages, OverAdjacency, Pai
 from hwnas.deploy.steps import Step
 from hwnas.runtime.adjacency import Matrix
 from hwnas.runtime.graph import Features, GraphData
+from hwnas.runtime.incoming import is_taken_in_blocks
 from hwnas_kernels import Graph
 
 
@@ -69,7 +70,11 @@ def prepare(
         if step.stored:
             return features().weight if step.kind == "input" else Sparse(features())
         if isinstance(primitive, Input):
-            return torch.tensor(x if primitive.field == "x" else graph.edge_attr, device="cpu")
+            values = x if primitive.field == "x" else graph.edge_attr
+            # No step writes to an input, and a large graph has no room for a copy.
+            return (
+                torch.from_dlpack(values) if is_taken_in_blocks(graph) else torch.tensor(values, device="cpu")
+            )
         if isinstance(primitive, OverAdjacency):
             per_edge = isinstance(primitive, Messages)
             sums = per_edge or (isinstance(primitive, Aggregate) and primitive.reduce == "sum")
