@@ -43,7 +43,9 @@ class Memory:
                 f"the data and the libraries alone take about {_gigabytes(held)} in "
                 f"{1 + trainers + len(stations)} processes, and --memory is {_gigabytes(cap_bytes)}"
             )
-        self._room = max(self._cap - held, self._cap / 10) / (max(trainers, 1) + bool(stations))
+        # With no cap from the user, even a machine that seems full gets to try small models.
+        spare = cap_bytes - held if cap_bytes else max(self._cap - held, self._cap / 10)
+        self._room = spare / (max(trainers, 1) + bool(stations))
         self.for_each_trainer = own + self._room
 
     def plan(self, model: Model) -> Plan:

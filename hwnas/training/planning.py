@@ -40,10 +40,11 @@ def is_large(data: Dataset) -> bool:
 def plan(model: Model, data: Dataset, room_bytes: float, *, quickest: bool = False) -> Plan:
     """Full batch if that fits the room, and is quickest if that is asked; else a way with less memory."""
     graph = data.graph
-    whole = Plan("full batch", _full_batch_bytes(model, data))
+    weights = _WEIGHT_BYTES * sum(weight.size for weight in model.weights.values())
+    whole = Plan("full batch", weights + _full_batch_bytes(model, data))
     if data.task.level != "node" or (whole.memory_bytes <= room_bytes and not (quickest and is_large(data))):
         return whole
-    scoring = _SCORED_VALUE_BYTES * live_values(model.stages, graph)
+    scoring = weights + _SCORED_VALUE_BYTES * live_values(model.stages, graph)
     scoring += _SCORED_ENTRY_BYTES * min(graph.edges + graph.nodes, 2 * BLOCK_EDGES)
     if (
         model.design
@@ -78,4 +79,4 @@ def _full_batch_bytes(model: Model, data: Dataset) -> float:
     entries = (graph.edges + graph.nodes) * (_TRAINED_ENTRY_BYTES * (matrices + 1) / 2 + _HEAD_BYTES * heads)
     step_share = min(1, 256 / graph.graphs) if data.task.level == "graph" else 1
     held = step_share * _TRAINED_VALUE_BYTES * values(model.stages, graph) + 4 * feature_bytes(graph)
-    return entries + held + _WEIGHT_BYTES * sum(weight.size for weight in model.weights.values())
+    return entries + held

@@ -54,7 +54,8 @@ def page(browser, runs, tmp_path):
 @pytest.mark.slow
 def test_a_click_on_a_point_shows_all_about_it(page, runs):
     record = runs[0].records()[0]
-    box = page.locator("#front .trace").nth(3).locator(".point").first.bounding_box()
+    of_front = page.locator("#front .trace").nth(3).locator(".point").all()
+    box = min((point.bounding_box() for point in of_front), key=lambda box: box["y"])
     page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=50)
     page.locator("#detail h2", has_text=record["id"]).wait_for()
     text = page.locator("#detail").text_content()

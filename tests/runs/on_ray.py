@@ -49,16 +49,12 @@ def main():
         hwnas.search(data, **options)
     doomed, seen = cluster.add_node(**node), []
 
-    def replace_node():
-        seen.append((trains(cluster.head_node), trains(doomed)))
-        cluster.remove_node(doomed, allow_graceful=False)
-        cluster.add_node(**node)
-
-    loss = threading.Timer(0.03, replace_node)
-
     def watch(progress):
-        if progress.trained >= 3 and loss.ident is None:
-            loss.start()
+        if progress.trained >= 2 and not seen:
+            seen.append((trains(cluster.head_node), trains(doomed)))
+            cluster.add_node(**node)
+            # By then it has been given the next job.
+            threading.Timer(0.05, cluster.remove_node, [doomed], {"allow_graceful": False}).start()
 
     run = hwnas.search(data, trials=10, progress=watch, **options)
     assert seen == [(False, True)]

@@ -25,7 +25,8 @@ SEARCH = f"""
 import sys, hwnas
 sys.path.append({str(Path(__file__).parents[1])!r})
 from samples import learnable_dataset
-hwnas.search(learnable_dataset(nodes=90), out=sys.argv[1], trials=int(sys.argv[2]), workers=int(sys.argv[3]), **{CHEAP})
+out, trials, workers = sys.argv[1:]
+hwnas.search(learnable_dataset(nodes=90), out=out, trials=int(trials), workers=int(workers), **{CHEAP})
 """
 
 
@@ -109,7 +110,7 @@ def test_a_full_disk_stops_the_search_and_it_resumes_elsewhere(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_ray_cluster_of_two_nodes_and_the_loss_of_one(tmp_path):
+def test_a_ray_cluster_that_loses_a_node(tmp_path):
     """Ray's defaults reach for other hosts, so it runs where there is no route out."""
     pytest.importorskip("ray")
     isolated = ["unshare", "--map-root-user", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
@@ -117,7 +118,7 @@ def test_a_ray_cluster_of_two_nodes_and_the_loss_of_one(tmp_path):
         pytest.skip("this machine allows no private network")
     script = Path(__file__).with_name("on_ray.py")
     done = subprocess.run(
-        [*isolated, sys.executable, script, tmp_path], capture_output=True, text=True, timeout=400
+        [*isolated, sys.executable, script, tmp_path], capture_output=True, text=True, timeout=240
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert_whole(hwnas.open_run(tmp_path / "run"), 10)
@@ -146,11 +147,13 @@ model, export = hwnas.Model.read("new"), hwnas.export
 for moves in (1, 40, 80, 10_000):
     if not (child := os.fork()):
         count = iter(range(moves - 1, -1, -1))
-        sys.addaudithook(lambda event, _: event == "os.rename" and not next(count) and os.kill(os.getpid(), 9))
+        is_last = lambda event: event == "os.rename" and not next(count)
+        sys.addaudithook(lambda event, _: is_last(event) and os.kill(os.getpid(), 9))
         export(model, out="bundle")
         os._exit(0)
     status, bundle = os.wait()[1], Bundle.open("bundle")
-    print(status, bundle.changed(bundle.manifest["sha256"]), hwnas.Model.read("bundle/model.safetensors").design.layers[0].kind)
+    first = hwnas.Model.read("bundle/model.safetensors").design.layers[0]
+    print(status, bundle.changed(bundle.manifest["sha256"]), first.kind)
 """
     printed = subprocess.check_output([sys.executable, "-W", "ignore", "-c", script], cwd=tmp_path, text=True)
     assert printed.splitlines() == ["9 [] gcn"] * 3 + ["0 [] sage"]

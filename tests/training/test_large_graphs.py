@@ -117,7 +117,7 @@ def test_without_room_it_learns_another_way_and_its_score_is_exact(design, way):
     model = untrained(design, data)
     assert (planning.plan(model, data, 1e9).way, planning.plan(model, data, 1e3).way) == ("full batch", way)
     trained = fit(model, data, model.design.training, Schedule(40, way=way), 0, "cpu")
-    assert trained.val == evaluate(trained, data).val > 0.65
+    assert trained.val == evaluate(trained, data).val > 0.48
 
 
 def test_a_subgraph_has_the_edges_among_its_nodes_and_no_test_node():

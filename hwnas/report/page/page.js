@@ -138,7 +138,7 @@ const dot = (run) => html("span", { class: "dot", style: `background: ${run.colo
 for (const run of runs) {
   const outcomes = Object.entries(run.outcomes).filter(([status]) => status !== "ok").map(([status, count]) => `${count} ${status}`);
   const parts = [run.strategy, `${number(run.models)} models in ${Math.round(run.progress.at(-1)[0])} s`,
-    `${run.points.filter((point) => point.front).length} points on the front`, ...outcomes, ...run.limits.map((limit) => limit.join(""))];
+    `${run.points.filter((point) => point.front).length} on the front`, ...outcomes, ...run.limits.map((limit) => limit.join(""))];
   byId("overview").append(html("p", { class: "quiet" }, dot(run), runs.length > 1 && `${run.name}: `, parts.join(" · ")));
 }
 for (const [id, usual] of [["x", first.objectives[0]], ["y", "val"]]) {
