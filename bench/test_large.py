@@ -2,10 +2,18 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
+from timeit import timeit
 
+import numpy as np
 import pytest
 from measuring import measured
+from peers import Peer, Stock
+
+import hwnas
+from hwnas.runtime.encoding import Encoding
+from hwnas.training.start import usual_training
 
 HWNAS = (sys.executable, "-m", "hwnas")
 
@@ -49,3 +57,21 @@ def test_products_size(benchmark, report, tmp_path, share):
     every = records(run, "--all")
     report(**{f"val_{each['design']['layers'][0]['kind']}": each["val"] or each["reason"] for each in every})
     report(best_test=records(run)[0]["test"])
+
+
+@pytest.mark.usefixtures("data_root")
+@pytest.mark.parametrize("kind", ["gcn", "sage"])
+def test_an_epoch_on_arxiv(benchmark, report, kind):
+    """Full batch on both sides, with 128 generated features. Ours includes its set-up and final scoring."""
+    data = hwnas.load("ogbn-arxiv")
+    x = np.random.default_rng(0).standard_normal((data.graph.nodes, 128), np.float32)
+    data = replace(data, graph=replace(data.graph, x=x), encoding=Encoding(128))
+    peer = Peer(Stock(kind, data, usual_training(data)), data)
+    peer.epoch()
+
+    def epoch_s():
+        ours = timeit(lambda: hwnas.train(hwnas.preset(kind), data, epochs=30), number=1) / 30
+        return ours, timeit(peer.epoch, number=3) / 3
+
+    ours, stock = benchmark.pedantic(epoch_s)
+    report(ours_s=ours, stock_s=stock, ratio=stock / ours)

@@ -42,7 +42,7 @@ def _print_csv(records: list[dict[str, Any]]) -> None:
 
     rows = list(map(flat, records))
     names = list(dict.fromkeys(name for row in rows for name in row))
-    lines = [names, *([row.get(name) for name in names] for row in rows)]
+    lines: list[list[Any]] = [names, *([row.get(name) for name in names] for row in rows)]
     cells = ([as_text(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
     csv.writer(sys.stdout, lineterminator="\n").writerows(cells)
 

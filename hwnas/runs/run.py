@@ -29,7 +29,7 @@ SHORTEST_ID = 4
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a run, finished or not. It may be read while a search writes to it."""
     run = Run(Path(path))
-    run.records(all=True)
+    run._records()
     return run
 
 
@@ -64,6 +64,7 @@ class Run:
         best = front(records, self.settings.objectives)
         if not all:
             return deepcopy(best)
+        self._read = None, []  # they are now the caller's to change
         on_front = {record["id"] for record in best}
         return [record | ({} if record["id"] in on_front else {"test": None}) for record in records]
 
@@ -196,7 +197,8 @@ class Run:
         settings, picked = self.settings, self.pick_record()["id"]
         limits = [astuple(Limit.parse(text)) for text in settings.limits]
         strategy = "fit" if settings.fit else settings.strategy
-        records = self.records(all=True), self.records()
+        best = self.records()
+        records = self.records(all=True), best
         return RunContent(
             str(self.path), settings.data, strategy, settings.objectives, limits, *records, picked
         )

@@ -35,7 +35,8 @@ class Adjacency:
             return self.of_edges(nodes, owners, None, slice(0, graph.graphs), graph.nodes)
         if is_taken_in_blocks(graph):
             return self._in_blocks(incoming_of(graph))
-        return self.of_edges(*graph.edge_index, graph.edge_weight, slice(0, graph.nodes), graph.nodes)
+        source, target = graph.edge_index
+        return self.of_edges(source, target, graph.edge_weight, slice(0, graph.nodes), graph.nodes)
 
     def of_edges(
         self,

@@ -14,7 +14,7 @@ from hwnas.training.planning import NODES_PER_STEP
 from hwnas.training.views import Source, View
 from hwnas_kernels.sampling import Sample, sample_neighbours
 
-MOST_STEPS, MOST_VALIDATED = 16, 3072
+MOST_STEPS, MOST_VALIDATED, FEWEST_OF_A_CLASS = 16, 3072, 8
 FANOUTS = {1: (20,), 2: (10, 5), 3: (8, 4, 2)}  # by the model's hops; further hops follow one edge
 
 
@@ -30,9 +30,7 @@ class SampledNodes(Feed):
         self._per_step = NODES_PER_STEP * (1 if hops else 4)
         self.steps = min(MOST_STEPS, -(-len(self._items) // self._per_step))
         generator = np.random.default_rng(0)
-        self.validated = np.sort(
-            generator.permutation(data.split.val)[: MOST_VALIDATED * (1 if hops else 16)]
-        )
+        self.validated = _validation_sample(data, MOST_VALIDATED * (1 if hops else 16), generator)
         parts = np.array_split(self.validated, -(-len(self.validated) // self._per_step))
         self.validation = [Batch(self._view(part, generator), torch.empty(0)) for part in parts]
 
@@ -59,6 +57,13 @@ class SampledNodes(Feed):
         return View(source, None, sample.within.tolist(), np.arange(0))
 
 
+def _validation_sample(data: Dataset, count: int, generator: np.random.Generator) -> np.ndarray:
+    """With some of every class, without which a ranking has no score."""
+    shuffled = generator.permutation(data.split.val)
+    rare = (shuffled[column == 1][:FEWEST_OF_A_CLASS] for column in data.targets(shuffled).T)
+    return np.unique(np.concatenate([shuffled[:count], *(rare if data.task.kind != "regression" else ())]))
+
+
 class _SampledSource(Source):
     """Degrees are the whole graph's, and a kept edge stands for those left out, so sums are unbiased."""
 
@@ -71,7 +76,5 @@ class _SampledSource(Source):
     def whole_matrix(self, adjacency: Adjacency) -> Matrix:
         graph = self.graph
         inverse = None if adjacency.norm == "none" else self._incoming.inverse_degrees(adjacency)[self._nodes]
-        rows = slice(0, graph.nodes)
-        return adjacency.of_edges(
-            *graph.edge_index, graph.edge_weight, rows, graph.nodes, inverse, self._boost
-        )
+        (source, target), rows = graph.edge_index, slice(0, graph.nodes)
+        return adjacency.of_edges(source, target, graph.edge_weight, rows, graph.nodes, inverse, self._boost)

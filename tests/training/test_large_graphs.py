@@ -97,6 +97,14 @@ def test_sampled_sums_are_unbiased(monkeypatch):
     np.testing.assert_allclose(mean, model(data.graph)[data.split.val], atol=0.12)
 
 
+def test_the_validation_sample_has_even_the_rarest_class(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_VALIDATED", 5)
+    labels = np.zeros(900, np.int64)
+    labels[DATA.split.val[7]] = 2
+    data = replace(DATA, labels=labels)
+    assert DATA.split.val[7] in feed_for(untrained(hwnas.preset("gcn"), data), data, CPU, 2).validated
+
+
 def decoupled(aggregator):
     layers = hwnas.Layer(
         kind="hops", width=16, activation="relu", norm="batch", options={"aggregator": aggregator}
