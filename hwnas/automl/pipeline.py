@@ -24,8 +24,10 @@ from hwnas.runtime.engineering import FEATURE_STEPS, TIED_TO_ONE_GRAPH, in_order
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.spaces.canonical import canonical
 from hwnas.spaces.genome import Genome
+from hwnas.spaces.presets import light_designs
 from hwnas.strategies.base import Context, Proposer
 from hwnas.strategies.surrogate import ScoreSurrogate
+from hwnas.training.start import usual_training
 
 # Of the time that is left when a stage begins, in proportion to those after it.
 SHARES = {"features": 0.22, "architecture": 0.43, "tuning": 0.35}
@@ -34,6 +36,7 @@ BASELINES, JUDGES, TUNED_ARCHITECTURES = 3, 2, 4
 REHEARSAL_SHARE, SUBGRAPHS = 0.3, 2
 # The likeliest to help come first, as time may run out.
 _STEP_ORDER = ("statistics", "normalise", "ldp", "graphlets", "spectral", "netlsd", "pagerank", "degree")
+_OF_STRUCTURE = ("degree", "ldp", "graphlets", "statistics")
 
 
 class _Listed(Proposer):
@@ -70,6 +73,8 @@ class Pipeline:
         self._loop, self._ledger, self._space = loop, loop.ledger, genome.space
         self._edge_features = any(kind == "gine" for kind in genome.kinds)
         self._presets = [design for design in presets if not design.layers[0].weight_bits]
+        if data.task.level == "graph":
+            self._presets[:0] = light_designs(usual_training(data))
         self._steps: tuple[str, ...] = ()
 
     def run(self) -> None:
@@ -84,9 +89,10 @@ class Pipeline:
         if earlier := [points[0] for points in self._ledger.points.values() if points[0].get("answer")]:
             self._ledger.change([point | {"answer": False, "test": None} for point in earlier])
         until = self._end_of("features")
-        self._try(self._presets[:BASELINES], "baseline", until)
+        latest = max(until, (time.monotonic() + loop.last_moment()) / 2)
+        self._try(self._presets[:BASELINES], "baseline", latest)
         if candidates and self._ranked():
-            self._choose_steps(candidates, until)
+            self._choose_steps(candidates, until, latest)
         if "architecture" in stages:
             self._search_architectures()
         if "tuning" in stages and self._ranked():
@@ -123,26 +129,39 @@ class Pipeline:
             and tuple(record["design"].get("feature_steps", ())) == self._steps
         ]
 
-    def _choose_steps(self, candidates: list[str], until: float) -> None:
-        """A step stays if it helps each of the best baselines, by more than chance would on average."""
-        baselines = [
+    def _choose_steps(self, candidates: list[str], until: float, latest: float) -> None:
+        """A step stays if it helps the best baselines on average, by more than chance would."""
+        baselines = (
             points[0] for points in self._ledger.points.values() if points[0].get("stage") == "baseline"
+        )
+        is_set = self._data.task.level == "graph"
+        judged = sorted((each for each in baselines if each["status"] == "ok"), key=error)[
+            : BASELINES if is_set else JUDGES
         ]
-        before = sorted((record for record in baselines if record["status"] == "ok"), key=error)[:JUDGES]
-        judges = [Design.model_validate(record["design"]) for record in before]
+        if not judged:
+            return
+        noise = self._noise(judged[0])
+        # Sets are small, so no one step shows its worth alone; and together these seldom do harm.
+        if is_set and (together := [name for name in _OF_STRUCTURE if name in candidates]):
+            judged = self._judge(together, judged, 0, latest)
         for name in candidates:
-            if name == "constant" and not has_constant_columns(self._data):
-                continue
-            steps, after = in_order([*self._steps, name]), []
-            for judge, earlier in zip(judges, before, strict=True):
-                found = self._try([judge.model_copy(update={"feature_steps": steps})], "features", until)
-                if found is None or error(found[0]) >= error(earlier):
-                    break
-                after += found
-            else:
-                gain = statistics.fmean(map(error, before)) - statistics.fmean(map(error, after))
-                if gain > self._noise(before[0]) / 2:
-                    self._steps, before = steps, after
+            if name not in self._steps and (name != "constant" or has_constant_columns(self._data)):
+                judged = self._judge([name], judged, noise / 2, until)
+
+    def _judge(self, names: list[str], before: list[Record], margin: float, until: float) -> list[Record]:
+        """The judges' records with the further steps, if those are kept; else the ones given."""
+        steps, after = in_order([*self._steps, *names]), list[Record]()
+        for earlier in before:
+            design = Design.model_validate(earlier["design"] | {"feature_steps": steps})
+            found = self._try([design], "features", until)
+            # Where a margin is asked for, each judge must gain too.
+            if found is None or (margin and error(found[0]) >= error(earlier)):
+                return before
+            after += found
+        if statistics.fmean(map(error, before)) - statistics.fmean(map(error, after)) <= margin:
+            return before
+        self._steps = steps
+        return after
 
     def _noise(self, record: Record) -> float:
         """The standard error of a validation score, roughly."""

@@ -59,6 +59,12 @@ def preset(
         raise refusal(error) from error
 
 
+def light_designs(training: Training) -> list[Design]:
+    """For sets of graphs: quick to train, and each with its own readout."""
+    like = partial(preset, width=32, training=training)
+    return [like("gcn", readout="mean"), like("mlp", layers=1), like("sage", readout="max")]
+
+
 def scalable_designs(training: Training) -> list[Design]:
     """Where a search on a large graph begins."""
 
