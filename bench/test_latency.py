@@ -13,12 +13,11 @@ import numpy as np
 import pytest
 
 import hwnas
-from hwnas.deploy.bundle import open_runner
 from hwnas.deploy.calibration import calibrate, random_model
 from hwnas.deploy.contracts import Cost, Goals
 from hwnas.deploy.measured import like_trained
 from hwnas.deploy.prediction import read_device
-from hwnas.deploy.targets import cost_model, typical_batch
+from hwnas.deploy.targets import cost_model, open_runner, typical_batch
 from hwnas.runtime.bundle import Bundle
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.spaces.space import Space

@@ -31,6 +31,7 @@ ROWS = {
     "predict-command": ((*HWNAS, "predict", "bundle", "graph"), "peer_predict"),
     "predict-bundle": ((sys.executable, "bundle/predict.py", "graph"), "peer_predict"),
     "front-command": ((*HWNAS, "front", "long"), "peer_front"),
+    "open-python": ((*JOB, "open_run"), "peer_open"),
     "report-command": ((*HWNAS, "report", "long"), "peer_report"),
 }
 
@@ -85,7 +86,7 @@ def test_wide(benchmark, report, folder, row):
     command, peer = ROWS[row]
     if peer == "peer_predict" and not (folder / "stock.onnx").exists():
         measured(*JOB, "peer_export", cwd=folder)
-    rounds = 1 if row.endswith("python") or "export" in row else 3
+    rounds = 1 if row.endswith("python") or "export" in row else 2
     found = benchmark.pedantic(lambda: [(usage(*command), usage(*JOB, peer)) for _ in range(rounds)])
     (seconds, memory), (peer_seconds, peer_memory) = np.median(found, axis=0).tolist()
     report(

@@ -122,6 +122,16 @@ def _study():
     )
 
 
+def open_run():
+    import hwnas
+
+    return lambda: hwnas.open_run("long").records()
+
+
+def peer_open():
+    return _study
+
+
 def peer_front():
     print(_study().best_trials)
 

@@ -6,8 +6,7 @@ import torch
 from samples import FLOATS, LEVELS, assert_agrees, design_from_space, drawn, random_dataset, random_model
 
 import hwnas
-from hwnas.deploy.bundle import open_runner
-from hwnas.deploy.targets import parse_target
+from hwnas.deploy.targets import open_runner, parse_target
 from hwnas.runtime.bundle import Bundle
 from hwnas.training.inputs import feed_for
 from hwnas.training.network import Network

@@ -42,14 +42,13 @@ def predict(
 
 
 def _open(folder: Path, threads: int) -> tuple[Runner, Encoding, Task]:
-    from hwnas.deploy import bundle
-    from hwnas.runs.store import Store
+    from hwnas.deploy.targets import open_runner, parse_target
     from hwnas.runtime.bundle import Bundle
 
-    if Store(folder).exists():
+    if (folder / "run.json").exists():
         from hwnas.runs.run import Run
 
         model = Run(folder).pick("best")
-        return bundle.compile(model, threads=threads), model.encoding, model.task
+        return parse_target("onnx").build(model, threads), model.encoding, model.task
     opened = Bundle.open(folder)
-    return bundle.open_runner(opened, threads), opened.encoding, opened.task
+    return open_runner(opened, threads), opened.encoding, opened.task

@@ -21,7 +21,7 @@ from hwnas.runtime.runner import Runner
 
 _COPIED_RUNTIME = "hwnas_runtime"
 _READING = """
-# These are needed only to read files.
+# These are needed only to read and write files.
 charset-normalizer
 duckdb
 networkx
@@ -90,11 +90,6 @@ def export(
         # Through JSON first, so that the checksum is of what a reader will see.
         (folder / MANIFEST).write_text(json.dumps(sealed(json.loads(json.dumps(manifest))), indent=1))
     return Path(out)
-
-
-def open_runner(bundle: Bundle, threads: int = 1) -> Runner:
-    target = parse_target(bundle.target)
-    return bundle.runner(InterpretedRunner if target.kind == "fpga" else target.runner(), threads)
 
 
 def read_model(bundle: Bundle) -> Model:

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from hwnas.core.model import Model
 from hwnas.runtime.graph import GraphData
+
+if TYPE_CHECKING:
+    from hwnas.core.model import Model
 
 # One target's part of a record: `latency_ms`, `source`, and whatever else the target knows.
 Figures = dict[str, Any]

@@ -4,16 +4,19 @@ import importlib
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Protocol, cast
+from typing import TYPE_CHECKING, Any, Literal, Protocol, cast
 
 import numpy as np
 
-from hwnas.core.model import Model
 from hwnas.deploy.contracts import CostModel, Quiet
+from hwnas.runtime.bundle import Bundle
 from hwnas.runtime.engineering.runner import with_feature_steps
 from hwnas.runtime.errors import InputError, known
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.runner import Runner, Setup
+
+if TYPE_CHECKING:
+    from hwnas.core.model import Model
 
 _BACKENDS = {
     "onnx": "hwnas.deploy.onnx.backend",
@@ -94,6 +97,16 @@ def parse_target(target: str) -> Target:
         return Target(target, "predicted")
     choices = (*MEASURED_TARGETS, "fpga:BOARD", "DEVICE.json")
     return Target(known("target", target.lower().removesuffix(":cpu"), choices), "measured")
+
+
+def open_runner(bundle: Bundle, threads: int = 1) -> Runner:
+    """It loads no more than the bundle's runtime needs."""
+    target = parse_target(bundle.target)
+    if target.kind != "fpga":
+        return bundle.runner(target.runner(), threads)
+    from hwnas.deploy.interpreted import InterpretedRunner
+
+    return bundle.runner(InterpretedRunner, threads)
 
 
 def setup_for(model: Model, device: str = "cpu", threads: int = 1) -> Setup:

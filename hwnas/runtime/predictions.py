@@ -15,6 +15,8 @@ from .task import Task
 
 _OUR_COLUMNS = re.compile(r"(score|value)_.*|source|target", re.DOTALL)
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NEEDS_QUOTES = re.compile(r'[",\r\n]')
+_CELLS_AT_ONCE = 2**20
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -60,20 +62,19 @@ def is_predictions_header(names: list[str]) -> bool:
 
 def write_predictions(path: str | PathLike[str], inputs: Inputs, outputs: np.ndarray, task: Task) -> None:
     """Write ``id, prediction, scores...`` as CSV. The file appears whole or not at all."""
-    columns = _columns(inputs, outputs, task)
     path = Path(path)
     try:
         check_replaceable(path)
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             with path.open("w", encoding="utf-8", newline="") as file:
-                _write(file, columns)
+                _write(file, inputs, outputs, task)
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f".{os.urandom(8).hex()}.partial")
         try:
             with partial.open("x", encoding="utf-8", newline="") as file:
-                _write(file, columns)
+                _write(file, inputs, outputs, task)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
@@ -81,29 +82,43 @@ def write_predictions(path: str | PathLike[str], inputs: Inputs, outputs: np.nda
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
-def _columns(inputs: Inputs, outputs: np.ndarray, task: Task) -> dict[str, np.ndarray]:
-    columns = {"id": inputs.ids, "prediction": decide(outputs, task)}
+def _columns(inputs: Inputs, outputs: np.ndarray, task: Task, rows: slice) -> dict[str, np.ndarray]:
+    columns = {"id": inputs.ids[rows], "prediction": decide(outputs[rows], task)}
     if task.kind != "regression" or task.outputs > 1:
         prefix = "value" if task.kind == "regression" else "score"
-        for name, values in zip(task.names, scores(outputs, task).T, strict=True):
+        for name, values in zip(task.names, scores(outputs[rows], task).T, strict=True):
             columns[f"{prefix}_{name}"] = values
     if task.level == "link":
-        source, target = inputs.ids[inputs.graph.pairs]
+        assert inputs.graph.pairs is not None
+        source, target = inputs.ids[inputs.graph.pairs[:, rows]]
         columns["id"] = np.array([f"{a}->{b}" for a, b in zip(source, target, strict=True)], object)
         columns |= {"source": source, "target": target}
     return columns
 
 
-def _write(file: TextIO, columns: dict[str, np.ndarray]) -> None:
-    writer = csv.writer(file)
-    writer.writerow(columns)
-    writer.writerows(zip(*map(_cells, columns.values()), strict=True))
+def _write(file: TextIO, inputs: Inputs, outputs: np.ndarray, task: Task) -> None:
+    """Some rows at a time. Arrow spells numbers many times faster than Python does."""
+    import pyarrow.compute as pc
+
+    step = max(1, _CELLS_AT_ONCE // task.outputs)
+    for start in range(0, max(len(outputs), 1), step):
+        columns = _columns(inputs, outputs, task, slice(start, start + step))
+        if not start:
+            csv.writer(file).writerow(columns)
+        lines = pc.binary_join_element_wise(*map(_cells, columns.values()), ",")
+        file.writelines(f"{line}\r\n" for line in lines.to_pylist())
 
 
 def _cells(values: np.ndarray) -> Any:
-    if values.dtype.kind == "f":
-        return map("{:.8g}".format, values)
-    return values if values.dtype.kind in "iu" else map(as_text, values)
+    import pyarrow as pa
+
+    if values.dtype.kind in "fiu":
+        return pa.array(values.astype(np.float32) if values.dtype.kind == "f" else values).cast(pa.string())
+    texts = map(as_text, values)
+    return pa.array(
+        ['"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text for text in texts],
+        pa.string(),
+    )
 
 
 def as_text(value: Any) -> str:

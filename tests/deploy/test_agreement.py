@@ -12,8 +12,7 @@ from hwnas.core.builder import Builder
 from hwnas.core.model import Model
 from hwnas.core.opgraph import Op, OpGraph
 from hwnas.core.primitives import Activation, AttendPairs, Combine, Input, Linear, RowNorm, ScaleRows, Select
-from hwnas.deploy.bundle import open_runner
-from hwnas.deploy.targets import MEASURED_TARGETS, parse_target
+from hwnas.deploy.targets import MEASURED_TARGETS, open_runner, parse_target
 from hwnas.runtime.adjacency import Adjacency
 from hwnas.runtime.bundle import Bundle
 from hwnas.runtime.graph import GraphData

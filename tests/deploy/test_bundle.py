@@ -15,8 +15,8 @@ from onnx.reference import ReferenceEvaluator
 from samples import random_dataset, random_graph, random_model
 
 import hwnas
-from hwnas.deploy.bundle import open_runner
 from hwnas.deploy.onnx import backend
+from hwnas.deploy.targets import open_runner
 from hwnas.runtime.bundle import MANIFEST, Bundle, sealed
 
 

@@ -16,8 +16,7 @@ import torch
 from samples import assert_agrees, drawn, random_dataset, random_graph, random_model
 
 import hwnas
-from hwnas.deploy.bundle import open_runner
-from hwnas.deploy.targets import parse_target, setup_for
+from hwnas.deploy.targets import open_runner, parse_target, setup_for
 from hwnas.deploy.torch.runner import TorchRunner
 from hwnas.deploy.tvm import operators
 from hwnas.deploy.tvm.library import Library

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hwnas.core.model import Model
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.runtime.onnx_runner import MODEL_FILE, OnnxRunner, cuda_unavailable
 from hwnas.runtime.runner import Setup
+
+if TYPE_CHECKING:
+    from hwnas.core.model import Model
 
 RUNNER = OnnxRunner
 PACKAGES = ("onnxruntime",)
