@@ -71,7 +71,7 @@ class Pipeline:
     ) -> None:
         self._data, self._options, self._seed = data, options, seed
         self._loop, self._ledger, self._space = loop, loop.ledger, genome.space
-        self._edge_features = any(kind == "gine" for kind in genome.kinds)
+        self._edge_features = data.graph.edge_attr is not None
         self._presets = [design for design in presets if not design.layers[0].weight_bits]
         if data.task.level == "graph":
             self._presets[:0] = light_designs(usual_training(data))

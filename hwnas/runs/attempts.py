@@ -92,7 +92,7 @@ class TrainingJob:
     def patience_s(self, data: Dataset) -> float:
         """How long it may take before it counts as hung."""
         epoch_s, pass_s = (
-            work / _SLOWEST_WORK_PER_S for work in (self._epoch_work(data), _pass_work(self.model, data))
+            work / _SLOWEST_WORK_PER_S for work in (self._epoch_work(data), pass_work(self.model, data))
         )
         return LEAST_PATIENCE_S + min(1.5 * self.seconds, self._schedule(data)[0] * epoch_s) + 4 * pass_s
 
@@ -127,10 +127,10 @@ class TrainingJob:
     def _epoch_work(self, data: Dataset) -> int:
         calls = _CALL_WORK * len(self.model.stages)
         if self.plan.way == "full batch":
-            return _pass_work(self.model, data) + calls * steps_per_epoch(data)
+            return pass_work(self.model, data) + calls * steps_per_epoch(data)
         rows = NODES_IN_A_SAMPLE / (2 if self.plan.way == "sampled" else 40)
-        return round(MOST_STEPS * (_pass_work(self.model, data) * min(1, rows / data.graph.nodes) + calls))
+        return round(MOST_STEPS * (pass_work(self.model, data) * min(1, rows / data.graph.nodes) + calls))
 
 
-def _pass_work(model: Model, data: Dataset) -> int:
+def pass_work(model: Model, data: Dataset) -> int:
     return multiplies(model.stages, data.graph) + _VALUE_WORK * values(model.stages, data.graph)

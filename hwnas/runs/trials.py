@@ -13,7 +13,7 @@ from hwnas.core.records import Record, error, figure, split_name
 from hwnas.core.work import multiplies
 from hwnas.data.dataset import Dataset
 from hwnas.deploy.contracts import Cost, CostModel, Goals
-from hwnas.runs.attempts import TrainingJob, start
+from hwnas.runs.attempts import TrainingJob, pass_work, start
 from hwnas.runs.estimators import ESTIMATORS
 from hwnas.runs.evaluator import Evaluator, Trial, Trying, blank_record, verdict
 from hwnas.runs.limits import Limit, violations
@@ -27,6 +27,7 @@ from hwnas.training.metrics import score
 from hwnas.training.planning import is_large
 
 FEWEST_SEEDS, MOST_SEEDS = 3, 5
+_SCORED_WORK_PER_S = 1.5e9
 
 
 class TrainingEvaluator(Evaluator):
@@ -80,7 +81,8 @@ class TrainingEvaluator(Evaluator):
                 [record | {"status": "failed", "reason": str(failure) or "out of memory", "costs": {}}]
             )
         if is_large(self._data):
-            self.finishing_s = max(0.7 * self.finishing_s, time.monotonic() - trained_at)
+            taken_s = time.monotonic() - trained_at + pass_work(model, self._data) / _SCORED_WORK_PER_S
+            self.finishing_s = max(0.7 * self.finishing_s, taken_s)
         record["val"] = done.model.val
         record["training"] = {
             "scores": [done.model.val],
