@@ -47,12 +47,12 @@ def train():
     import hwnas
 
     data = hwnas.load("graph")
-    return lambda: hwnas.train(hwnas.preset("gcn"), data, epochs=10)
+    return lambda: hwnas.train(hwnas.preset("gcn"), data, epochs=5)
 
 
 def peer_train():
     peer = _stock()
-    return lambda: peer.test(epochs=10)
+    return lambda: peer.test(epochs=5)
 
 
 def forward(target):
@@ -144,7 +144,7 @@ def peer_report():
 
 if __name__ == "__main__" and (call := globals()[sys.argv[1]](*sys.argv[2:])):
     times = []
-    while sum(times) < 1.5:
+    while len(times) < 2 or sum(times) < 1.5:  # the first call loads libraries
         started = time.perf_counter()
         call()
         times.append(time.perf_counter() - started)
