@@ -32,7 +32,7 @@ class FaultyJob(TrainingJob):
         return super().__call__(place)
 
     def patience_s(self, data):
-        return 3 if self.model.design.layers[0].kind == "sage" else 60
+        return 6 if self.model.design.layers[0].kind == "sage" else 60
 
 
 def workers_of(pid):

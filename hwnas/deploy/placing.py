@@ -58,7 +58,7 @@ def _earlier_files(out: Path) -> dict[str, str]:
 
 
 def _can_be_exchanged(place: Path) -> bool:
-    """Not if a shell stands in it, as that would be left in the old folder."""
+    """Not if it holds the working directory, which would be left in the old folder."""
     is_movable = os.access(place.parent, os.W_OK) and not place.is_mount()
     return sys.platform == "linux" and is_movable and not Path.cwd().is_relative_to(place)
 

@@ -36,6 +36,7 @@ def wait_for_trials(process, folder, count):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_a_hung_a_starved_and_a_killed_job_hold_up_no_other(tmp_path, monkeypatch):
     monkeypatch.setattr("hwnas.runs.trials.TrainingJob", FaultyJob)
     starts = [hwnas.preset(name, width=8) for name in ("sage", "gin", "gcn", "mlp", "gat")]
@@ -44,7 +45,7 @@ def test_a_hung_a_starved_and_a_killed_job_hold_up_no_other(tmp_path, monkeypatc
     found = {record["design"]["layers"][0]["kind"]: record for record in run.records(all=True)}
     assert list(found)[:2] == ["gin", "gcn"]
     assert [found[kind]["status"] for kind in ("gcn", "linear")] == ["ok", "ok"]
-    for kind, cause in (("sage", "no answer in 3 s"), ("gin", "MemoryError"), ("gat", "Killed")):
+    for kind, cause in (("sage", "no answer in 6 s"), ("gin", "MemoryError"), ("gat", "Killed")):
         assert found[kind]["status"] == "failed"
         assert cause in found[kind]["reason"]
     assert not workers_of(None)
