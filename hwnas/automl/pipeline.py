@@ -8,35 +8,33 @@ from contextlib import suppress
 from typing import Any
 
 from hwnas.automl.ensembling import Ensemble, build_ensemble
+from hwnas.automl.features import choose_steps, steps_of, steps_to_try
 from hwnas.automl.options import Options
 from hwnas.automl.tuning import Tuner, distinct_architectures
 from hwnas.core.design import Design, short_id
 from hwnas.core.model import Model
 from hwnas.core.records import Record, error, signed
 from hwnas.data.dataset import Dataset
-from hwnas.data.engineering import has_constant_columns, obstacle, suits
 from hwnas.deploy.targets import typical_batch
 from hwnas.runs.attempts import TrainingJob, small_graph, start
 from hwnas.runs.loop import Loop
 from hwnas.runs.trials import own_figures
 from hwnas.runs.workers import Place
-from hwnas.runtime.engineering import FEATURE_STEPS, TIED_TO_ONE_GRAPH, in_order
 from hwnas.runtime.errors import UnsupportedError
 from hwnas.spaces.canonical import canonical
 from hwnas.spaces.genome import Genome
 from hwnas.spaces.presets import light_designs
 from hwnas.strategies.base import Context, Proposer
 from hwnas.strategies.surrogate import ScoreSurrogate
+from hwnas.training.metrics import standard_error
 from hwnas.training.start import usual_training
 
 # Of the time that is left when a stage begins, in proportion to those after it.
 SHARES = {"features": 0.22, "architecture": 0.43, "tuning": 0.35}
 ENSEMBLE_SHARE, ENSEMBLE_S = 0.05, (1.5, 120.0)
-BASELINES, JUDGES, TUNED_ARCHITECTURES = 3, 2, 4
+BASELINES, TUNED_ARCHITECTURES = 3, 4
 REHEARSAL_SHARE, SUBGRAPHS = 0.3, 2
-# The likeliest to help come first, as time may run out.
-_STEP_ORDER = ("statistics", "normalise", "ldp", "graphlets", "spectral", "netlsd", "pagerank", "degree")
-_OF_STRUCTURE = ("degree", "ldp", "graphlets", "statistics")
+HOPELESS_STANDARD_ERRORS = 3
 
 
 class _Listed(Proposer):
@@ -45,22 +43,6 @@ class _Listed(Proposer):
 
     def ask(self) -> Design | None:
         return next(self._designs, None)
-
-
-def steps_to_try(data: Dataset, options: Options) -> tuple[list[str], list[str]]:
-    """The feature steps, and a note for each that is skipped because of the data's size."""
-    if "features" not in options.stages:
-        return [], []
-    suiting = [name for name in FEATURE_STEPS if options.fixed_graph or name not in TIED_TO_ONE_GRAPH]
-    asked = suiting if options.feature_steps is None else options.feature_steps
-    names = [
-        name
-        for name in dict.fromkeys([*_STEP_ORDER, *FEATURE_STEPS])
-        if name in asked and suits(name, data.task)
-    ]
-    reasons = {name: obstacle(name, data) for name in names}
-    notes = [f"Skipping the feature step {name}: {reason}." for name, reason in reasons.items() if reason]
-    return [name for name in names if not reasons[name]], notes
 
 
 class Pipeline:
@@ -88,11 +70,7 @@ class Pipeline:
             )
         if earlier := [points[0] for points in self._ledger.points.values() if points[0].get("answer")]:
             self._ledger.change([point | {"answer": False, "test": None} for point in earlier])
-        until = self._end_of("features")
-        latest = max(until, (time.monotonic() + loop.last_moment()) / 2)
-        self._try(self._presets[:BASELINES], "baseline", latest)
-        if candidates and self._ranked():
-            self._choose_steps(candidates, until, latest)
+        self._choose_steps(candidates, self._end_of("features"))
         if "architecture" in stages:
             self._search_architectures()
         if "tuning" in stages and self._ranked():
@@ -110,65 +88,35 @@ class Pipeline:
         self._loop.remarks = {"stage": stage}
         self._loop.explore(proposer, stage, until)
 
-    def _try(self, designs: Sequence[Design], stage: str, until: float) -> list[Record] | None:
-        """Their records, or None unless all could be trained in time."""
+    def _try(self, designs: Sequence[Design], stage: str, until: float) -> list[Record | None]:
+        """Their records, with None for any that could not be trained in time."""
         designs = [canonical(design, self._data.task) for design in designs]
         untried = [design for design in dict.fromkeys(designs) if design.id not in self._ledger.points]
         self._explore(_Listed(untried), stage, until)
-        records = [
-            self._ledger.points[design.id][0] for design in designs if design.id in self._ledger.points
-        ]
-        return records if [record["status"] for record in records] == ["ok"] * len(designs) else None
+        records = (self._ledger.points.get(design.id, [None])[0] for design in designs)
+        return [record if record and record["status"] == "ok" else None for record in records]
 
     def _ranked(self) -> list[Record]:
         """The single models with the chosen steps whose weights are kept, best first."""
         return [
             record
             for record in self._ledger.best_with_weights()
-            if "layers" in record["design"]
-            and tuple(record["design"].get("feature_steps", ())) == self._steps
+            if "layers" in record["design"] and steps_of(record) == self._steps
         ]
 
-    def _choose_steps(self, candidates: list[str], until: float, latest: float) -> None:
-        """A step stays if it helps the best baselines on average, by more than chance would."""
-        baselines = (
-            points[0] for points in self._ledger.points.values() if points[0].get("stage") == "baseline"
-        )
-        is_set = self._data.task.level == "graph"
-        judged = sorted((each for each in baselines if each["status"] == "ok"), key=error)[
-            : BASELINES if is_set else JUDGES
-        ]
-        if not judged:
-            return
-        noise = self._noise(judged[0])
-        # Sets are small, so no one step shows its worth alone; and together these seldom do harm.
-        if is_set and (together := [name for name in _OF_STRUCTURE if name in candidates]):
-            judged = self._judge(together, judged, 0, latest)
-        for name in candidates:
-            if name not in self._steps and (name != "constant" or has_constant_columns(self._data)):
-                judged = self._judge([name], judged, noise / 2, until)
-
-    def _judge(self, names: list[str], before: list[Record], margin: float, until: float) -> list[Record]:
-        """The judges' records with the further steps, if those are kept; else the ones given."""
-        steps, after = in_order([*self._steps, *names]), list[Record]()
-        for earlier in before:
-            design = Design.model_validate(earlier["design"] | {"feature_steps": steps})
-            found = self._try([design], "features", until)
-            # Where a margin is asked for, each judge must gain too.
-            if found is None or (margin and error(found[0]) >= error(earlier)):
-                return before
-            after += found
-        if statistics.fmean(map(error, before)) - statistics.fmean(map(error, after)) <= margin:
-            return before
-        self._steps = steps
-        return after
-
-    def _noise(self, record: Record) -> float:
-        """The standard error of a validation score, roughly."""
-        val, items = record["val"], len(self._data.split.val)
-        share = (val * items + 1) / (items + 2)
-        spread = val if self._data.task.kind == "regression" else math.sqrt(share * (1 - share))
-        return float(spread / math.sqrt(items))
+    def _choose_steps(self, candidates: list[str], until: float) -> None:
+        """The baselines, which every later stage needs, may run late."""
+        latest = max(until, (time.monotonic() + self._loop.last_moment()) / 2)
+        baselines = list(filter(None, self._try(self._presets[:BASELINES], "baseline", latest)))
+        if candidates and baselines:
+            self._steps = choose_steps(
+                candidates,
+                baselines,
+                self._data,
+                lambda design, by: self._try([design], "features", by)[0],
+                until,
+                latest,
+            )
 
     def _search_architectures(self) -> None:
         genome = Genome(
@@ -204,14 +152,20 @@ class Pipeline:
                 errors.append(signed(self._data.task.metric, trained.val))
         return statistics.fmean(errors) if len(errors) == SUBGRAPHS and time.monotonic() < until else None
 
+    def _contenders(self) -> list[Record]:
+        """Those near the second best, as the best may be lucky. Worse ones would dilute an ensemble."""
+        ranked = self._ranked()
+        margins = zip(ranked, (HOPELESS_STANDARD_ERRORS, 1), strict=False)
+        bars = [
+            error(record) + count * standard_error(record["val"], self._data) for record, count in margins
+        ]
+        return [record for record in ranked if error(record) <= min(bars)]
+
     def _answer(self) -> None:
-        loop, ranked = self._loop, self._ranked() or self._ledger.front[:1]
+        loop, ranked = self._loop, self._contenders()
         loop.workers.close()
         if "ensemble" in self._options.stages and ranked[1:]:
             loop.report("ensemble")
-            # A model that is surely worse than the best would only dilute it.
-            bar = error(ranked[1]) + self._noise(ranked[1])
-            ranked = [record for record in ranked if error(record) <= bar]
             models = ((each["model_id"], Model.read(self._ledger.store.model_path(each))) for each in ranked)
             ensemble = build_ensemble(
                 models, self._data, self._options.ensemble, loop.started + loop.budget_s

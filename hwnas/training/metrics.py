@@ -57,6 +57,13 @@ def outputs_for(model: Model, data: Dataset, items: np.ndarray) -> np.ndarray:
     return interpret(model.stages, graph)[items]
 
 
+def standard_error(val: float, data: Dataset) -> float:
+    """Of a validation score, roughly."""
+    items = len(data.split.val)
+    share = (val * items + 1) / (items + 2)
+    return float((val if data.task.kind == "regression" else np.sqrt(share * (1 - share))) / np.sqrt(items))
+
+
 def evaluate(model: Model, data: Dataset) -> Model:
     """The model with its validation and test scores."""
     outputs = model(data.graph)

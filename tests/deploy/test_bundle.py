@@ -176,7 +176,7 @@ def test_an_export_interrupted_while_moving_leaves_the_earlier_bundle(bundle, mo
         return move(source, place)
 
     monkeypatch.setattr(Path, "replace", move_until_there)
-    monkeypatch.chdir(tmp_path / "bundle")  # so that the folders cannot change places
+    monkeypatch.chdir(bundle)  # so that the folders cannot change places
     with pytest.raises(KeyboardInterrupt):
         hwnas.export(model_of("sage"), "onnx", bundle)
     assert contents(bundle) == before
