@@ -10,7 +10,9 @@ from measuring import measured
 
 import hwnas
 from hwnas.automl.options import STAGES
+from hwnas.core.records import error
 from hwnas.runtime.engineering import FEATURE_STEPS
+from hwnas.training.metrics import evaluate
 
 pytestmark = pytest.mark.usefixtures("data_root")
 
@@ -28,10 +30,24 @@ def about(run):
     )
 
 
+def by_stage(runs):
+    """The mean test score of the model that was best on validation when each stage ended."""
+
+    def tests(run):
+        singles, stages = run.records(all=True), ["baseline", *STAGES[:-1]]
+        for count in range(1, len(stages) + 1):
+            known = (each for each in singles if each["stage"] in stages[:count] and each["status"] == "ok")
+            yield evaluate(run.pick(min(known, key=error)["id"]), run.data).test
+        yield run.records()[0]["test"]
+
+    return np.mean([list(tests(run)) for run in runs], axis=0).round(4).tolist()
+
+
 @pytest.mark.parametrize("name", ["cora", "citeseer", "pubmed"])
 def test_public_splits(benchmark, report, fit, seeds, name):
     runs = once(benchmark, lambda: [fit(name, 10, seed=seed) for seed in seeds])
     report(test=statistics.fmean(run.records()[0]["test"] for run in runs), runs=list(map(about, runs)))
+    report(by_stage=by_stage(runs))
 
 
 @pytest.mark.parametrize("name", ["mutag", "proteins", "imdb-binary"])
@@ -39,6 +55,7 @@ def test_ten_folds(benchmark, report, fit, name):
     run = once(benchmark, lambda: fit(name, 15, folds=10))
     best, folds = run.records()[0], [hwnas.open_run(path) for path in sorted(run.path.glob("folds/*"))]
     report(test=best["test"], standard_error=best["folds"]["standard_error"], runs=list(map(about, folds)))
+    report(by_stage=by_stage(folds))
 
 
 def test_shuffled_labels(benchmark, report, fit):
@@ -48,9 +65,10 @@ def test_shuffled_labels(benchmark, report, fit):
     report(val=best["val"], test=best["test"], standard_error=best["folds"]["standard_error"], chance=0.5)
 
 
-@pytest.mark.parametrize("name", ["lastfm_asia", "twitch_engb"])
-def test_beside_search(benchmark, report, fit, search, seeds, name):
-    pairs = once(benchmark, lambda: [[run(name, 5, seed=seed) for run in (fit, search)] for seed in seeds])
+@pytest.mark.parametrize(("name", "label"), [("lastfm_asia", None), ("twitch_engb", "mature")])
+def test_beside_search(benchmark, report, fit, search, seeds, name, label):
+    data = hwnas.load(name, label=label)
+    pairs = once(benchmark, lambda: [[run(data, 5, seed=seed) for run in (fit, search)] for seed in seeds])
     fitted, searched = np.array([[run.records()[0]["test"] for run in pair] for pair in pairs]).T
     report(fit=float(fitted.mean()), search=float(searched.mean()), runs=[about(pair[0]) for pair in pairs])
 
