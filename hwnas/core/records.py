@@ -1,6 +1,7 @@
 """Records, the plain data that describes a point, and the fronts that they form."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ Record = dict[str, Any]
 MODEL_FIGURES = ("size_bytes", "weight_bits", "activation_bits", "multiplies")
 
 
+@cache
 def split_name(name: str) -> tuple[str | None, str]:
     """The target, if any, and the figure in a name such as ``fpga:kv260.dsp`` or ``size_bytes``."""
     target, _, key = name.rpartition(".")

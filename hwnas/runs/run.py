@@ -29,7 +29,7 @@ SHORTEST_ID = 4
 def open_run(path: str | PathLike[str]) -> Run:
     """Open a run, finished or not. It may be read while a search writes to it."""
     run = Run(Path(path))
-    run._records()
+    run._points()
     return run
 
 
@@ -38,7 +38,7 @@ class Run:
         self.path = path
         self._store = Store(path)
         self.settings = self._store.settings()
-        self._read: tuple[object, list[Record]] = None, []
+        self._version: tuple[int, int] | None = None
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r})"
@@ -60,11 +60,10 @@ class Run:
 
     def records(self, all: bool = False) -> list[Record]:
         """The front, best validation score first; or every point in the order found."""
-        records = self._records()
-        best = front(records, self.settings.objectives)
+        records, best = self._points()
         if not all:
             return deepcopy(best)
-        self._read = None, []  # they are now the caller's to change
+        self._version = None  # they are now the caller's to change
         on_front = {record["id"] for record in best}
         return [record | ({} if record["id"] in on_front else {"test": None}) for record in records]
 
@@ -106,7 +105,7 @@ class Run:
         """Which genes and training settings mattered to the score: their shares, largest first."""
         from hwnas.report.importance import importance
 
-        return importance(self._records())
+        return importance(self._points()[0])
 
     def plot(
         self,
@@ -174,7 +173,7 @@ class Run:
 
     def why_empty(self) -> str:
         """Why the run has no front."""
-        records = self._records()
+        records = self._points()[0]
         limits = [Limit.parse(text) for text in self.settings.limits]
         outside = [(record, broken) for record in records if (broken := violations(record, limits))]
         if outside:
@@ -185,11 +184,12 @@ class Run:
             return f"no design could be used. The last was {records[-1]['status']}: {records[-1]['reason']}"
         return f"the run {self.path} has no finished trial yet"
 
-    def _records(self) -> list[Record]:
-        """Read again only once the run has changed."""
-        if self._read[0] != (version := self._store.version()):
-            self._read = version, self._store.records()
-        return self._read[1]
+    def _points(self) -> tuple[list[Record], list[Record]]:
+        """All records and their front. They are read again only once the run has changed."""
+        if self._version != (version := self._store.version()):
+            records = self._store.records()
+            self._version, self._read = version, (records, front(records, self.settings.objectives))
+        return self._read
 
     def _content(self) -> RunContent:
         from hwnas.report.content import RunContent
