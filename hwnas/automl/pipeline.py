@@ -13,7 +13,7 @@ from hwnas.automl.options import Options
 from hwnas.automl.tuning import Tuner, distinct_architectures
 from hwnas.core.design import Design, short_id
 from hwnas.core.model import Model
-from hwnas.core.records import Record, error, signed
+from hwnas.core.records import Record, error, is_ensemble, signed
 from hwnas.data.dataset import Dataset
 from hwnas.deploy.targets import typical_batch
 from hwnas.runs.attempts import TrainingJob, small_graph, start
@@ -101,7 +101,7 @@ class Pipeline:
         return [
             record
             for record in self._ledger.best_with_weights()
-            if "layers" in record["design"] and steps_of(record) == self._steps
+            if not is_ensemble(record) and steps_of(record) == self._steps
         ]
 
     def _choose_steps(self, candidates: list[str], until: float) -> None:

@@ -25,6 +25,11 @@ def figure(record: Mapping[str, Any], name: str) -> Any:
     return (record["costs"].get(target, {}) if target else record).get(key)
 
 
+def is_ensemble(record: Record) -> bool:
+    """It then has no `Design`."""
+    return "layers" not in record["design"]
+
+
 def error(record: Record) -> float:
     """The validation score, signed so that less is better."""
     return signed(record["metric"], record["val"])

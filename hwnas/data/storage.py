@@ -18,6 +18,7 @@ from hwnas.runtime.encoding import Encoding
 from hwnas.runtime.errors import InputError
 from hwnas.runtime.graph import GraphData
 from hwnas.runtime.task import Task
+from hwnas.runtime.writing import written_whole
 
 FORMAT_VERSION = 1
 _GRAPH_FIELDS = ("x", "edge_index", "edge_weight", "edge_attr", "graph_ptr", "pairs")
@@ -60,20 +61,17 @@ def save_values(values: dict[str, Any], path: Path) -> None:
     """Store arrays, CSR matrices and JSON values with a checksum. The file appears whole or not at all."""
     tensors = _as_tensors(values | {"format": FORMAT_VERSION})
     tensors["sha256"] = np.frombuffer(_digest(tensors).encode(), np.uint8)
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
-        # Made first, as safetensors would give the file a private mode.
-        partial.touch(exist_ok=False)
-        mode = partial.stat().st_mode
-        save_file(tensors, partial)
-        partial.chmod(mode)
-        with partial.open("rb+") as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with written_whole(path) as partial:
+            # Made first, as safetensors would give the file a private mode.
+            partial.touch(exist_ok=False)
+            mode = partial.stat().st_mode
+            save_file(tensors, partial)
+            partial.chmod(mode)
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
     except SafetensorError as error:
         raise OSError(f"cannot write {path}: {error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def read_values(path: Path) -> dict[str, Any]:

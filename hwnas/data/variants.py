@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from hwnas.data.dataset import Dataset, Split
-from hwnas.runtime.graph import GraphData, ranges
-from hwnas.runtime.incoming import incoming_of
+from hwnas.runtime.graph import ranges
+from hwnas.runtime.incoming import incoming_of, part_of
 
 KEPT = 4
 _variants: WeakKeyDictionary[Dataset, dict[Hashable, Dataset]] = WeakKeyDictionary()
@@ -45,11 +45,7 @@ def _subgraph(data: Dataset, wanted: int, seed: int) -> Dataset:
     entries, pointer = ranges(incoming.indptr, nodes)
     inside = found[incoming.sources[entries]]
     targets, entries = np.repeat(position[nodes], np.diff(pointer))[inside], entries[inside]
-    per_edge = (
-        None if values is None else values[incoming.edges[entries]]
-        for values in (graph.edge_weight, graph.edge_attr)
-    )
-    part = GraphData(graph.x[nodes], np.stack([position[incoming.sources[entries]], targets]), *per_edge)
+    part = part_of(graph, nodes, np.stack([position[incoming.sources[entries]], targets]), entries)
     train, val = (position[items[found[items]]] for items in (data.split.train, data.split.val))
     return replace(
         data,

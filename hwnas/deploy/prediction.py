@@ -1,7 +1,6 @@
 """A device that is somewhere else: its file, and the costs that the file predicts."""
 
 import json
-import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -17,6 +16,7 @@ from hwnas.deploy.targets import MEASURED_TARGETS
 from hwnas.deploy.workload import Workload
 from hwnas.runtime.errors import InputError, UnsupportedError, known
 from hwnas.runtime.graph import GraphData
+from hwnas.runtime.writing import written_whole
 from hwnas_latency.predictor import Predictor
 
 FORMAT = 1
@@ -38,12 +38,8 @@ class Device:
     def write(self, path: Path) -> None:
         stored = {"hwnas_device": FORMAT, **vars(self), "predictor": self.predictor.to_json()}
         check_replaceable(path)
-        partial = path.resolve().with_name(f".{os.urandom(8).hex()}.partial")
-        try:
+        with written_whole(path.resolve()) as partial:
             partial.write_text(json.dumps(stored) + "\n")
-            partial.replace(path.resolve())
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def read_device(path: Path) -> Device:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from hwnas.core.records import Record, error
+from hwnas.core.records import Record, error, is_ensemble
 
 FEWEST_MODELS, MOST_MODELS, MOST_LEVELS = 12, 2000, 5
 _RIDGE = 2.0
@@ -18,9 +18,7 @@ def importance(records: Sequence[Record]) -> dict[str, float]:
     An additive model of all genes is fitted, and a gene counts for how much worse the model predicts unseen
     designs without it. So, as in e-AutoGR (Wang et al., 2021), no gene gets credit for one that it went with.
     """
-    models = {
-        each["model_id"]: each for each in records if each["val"] is not None and "layers" in each["design"]
-    }
+    models = {each["model_id"]: each for each in records if each["val"] is not None and not is_ensemble(each)}
     scored = list(models.values())[:: -(-len(models) // MOST_MODELS) or 1]
     if len(scored) < FEWEST_MODELS:
         return {}

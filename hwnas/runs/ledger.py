@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from hwnas.core.model import Model
-from hwnas.core.records import Record, front, objective_values
+from hwnas.core.records import Record, front, is_ensemble, objective_values
 from hwnas.runs.store import Store
 
 # New seeds and final timings move points a little, so those just behind the front may yet join it.
@@ -67,6 +67,6 @@ class Ledger:
         kept.update(self._needed(), (point["model_id"] for point in self.front))
         for name in self._with_weights - kept:
             # An ensemble could not be trained again from its seed.
-            if "layers" in self.points[name][0]["design"]:
+            if not is_ensemble(self.points[name][0]):
                 self.store.model_path(self.points[name][0]).unlink(missing_ok=True)
                 self._with_weights.remove(name)

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from hwnas.core.design import Design
-from hwnas.core.records import Record, error, objective_values
+from hwnas.core.records import Record, error, is_ensemble, objective_values
 from hwnas.report.progress import Progress
 from hwnas.runs.evaluator import Evaluator, Trial, Trying, verdict
 from hwnas.runs.ledger import Ledger
@@ -65,7 +65,7 @@ class Loop:
     def brief(self, strategy: Proposer) -> None:
         """Tell it of every trial so far."""
         for points in self.ledger.points.values():
-            if "layers" in points[0]["design"]:
+            if not is_ensemble(points[0]):
                 self._tell(strategy, points)
 
     def explore(self, strategy: Proposer, phase: str = "searching", until: float = math.inf) -> None:

@@ -2,7 +2,7 @@
 
 from hwnas.core.design import Design
 from hwnas.core.model import Model
-from hwnas.core.records import Record
+from hwnas.core.records import Record, is_ensemble
 from hwnas.data.dataset import Dataset
 from hwnas.runs.store import Store
 
@@ -10,7 +10,7 @@ from hwnas.runs.store import Store
 def model_of(record: Record, store: Store, data: Dataset) -> tuple[Model, bool]:
     """The model, and whether it had to be trained."""
     path = store.model_path(record)
-    if path.exists() or "layers" not in record["design"] or not store.may_drop_weights:
+    if path.exists() or is_ensemble(record) or not store.may_drop_weights:
         return Model.read(path), False
     from hwnas.runs.attempts import TrainingJob, start
     from hwnas.runs.workers import Place

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hwnas.core.design import Design
-from hwnas.core.records import Record, error, figure, front, knee, split_name
+from hwnas.core.records import Record, error, figure, front, is_ensemble, knee, split_name
 from hwnas.runs.limits import Limit, explain, violations
 from hwnas.runs.store import Store
 from hwnas.runtime.errors import InputError
@@ -135,7 +135,7 @@ class Run:
 
         record = self.pick_record(which)
         self._store.model_path(record)  # refuses a point that was never trained
-        if "layers" not in record["design"]:
+        if is_ensemble(record):
             raise InputError(
                 f"{record['id']} is an ensemble, with no design to train; pick one of its members"
             )

@@ -30,6 +30,15 @@ def incoming_of(graph: GraphData) -> Incoming:
     return _kept[graph]
 
 
+def part_of(graph: GraphData, nodes: np.ndarray, edge_index: np.ndarray, entries: np.ndarray) -> GraphData:
+    """Those nodes, with edges in their own numbers. `entries` says where each edge is in `Incoming`."""
+    per_edge = (
+        None if values is None else values[incoming_of(graph).edges[entries]]
+        for values in (graph.edge_weight, graph.edge_attr)
+    )
+    return GraphData(graph.x[nodes], edge_index, *per_edge)
+
+
 def by_row(values: np.ndarray, row_of_each: np.ndarray, rows: int) -> sparse.csr_array:
     """`data` holds the values sorted by row, stably, and `indices` where each was."""
     # Transposing one entry a column is a counting sort, and keeps repeated edges.

@@ -1,7 +1,6 @@
 """From a model's raw outputs to the user's class names, probabilities and units."""
 
 import csv
-import os
 import re
 from os import PathLike
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from .errors import InputError
 from .inputs import Inputs
 from .task import Task
+from .writing import written_whole
 
 _OUR_COLUMNS = re.compile(r"(score|value)_.*|source|target", re.DOTALL)
 _FORMULA = re.compile(r"[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -71,13 +71,8 @@ def write_predictions(path: str | PathLike[str], inputs: Inputs, outputs: np.nda
             return
         path = path.resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{os.urandom(8).hex()}.partial")
-        try:
-            with partial.open("x", encoding="utf-8", newline="") as file:
-                _write(file, inputs, outputs, task)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        with written_whole(path) as partial, partial.open("x", encoding="utf-8", newline="") as file:
+            _write(file, inputs, outputs, task)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
 

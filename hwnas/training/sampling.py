@@ -8,7 +8,7 @@ import torch
 from hwnas.data.dataset import Dataset
 from hwnas.runtime.adjacency import Adjacency, Matrix
 from hwnas.runtime.graph import GraphData
-from hwnas.runtime.incoming import Incoming, incoming_of
+from hwnas.runtime.incoming import Incoming, incoming_of, part_of
 from hwnas.training.feeds import Batch, Feed, training_batch
 from hwnas.training.planning import NODES_PER_STEP
 from hwnas.training.views import Source, View
@@ -48,11 +48,7 @@ class SampledNodes(Feed):
             self._fanouts,
             generator.integers(2**62),
         )
-        per_edge = (
-            None if values is None else values[incoming.edges[sample.entries]]
-            for values in (graph.edge_weight, graph.edge_attr)
-        )
-        part = GraphData(graph.x[sample.nodes], np.stack([sample.sources, sample.targets]), *per_edge)
+        part = part_of(graph, sample.nodes, np.stack([sample.sources, sample.targets]), sample.entries)
         source = _SampledSource(self._finished(part), self._device, sample, incoming)
         return View(source, None, sample.within.tolist(), np.arange(0))
 

@@ -1,6 +1,5 @@
 """The report: one HTML file that needs no network."""
 
-import os
 from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
@@ -9,6 +8,7 @@ from jinja2 import Environment, PackageLoader
 
 from hwnas.report.content import RunContent
 from hwnas.runtime.errors import InputError
+from hwnas.runtime.writing import written_whole
 
 _START = '<!doctype html>\n<html lang="en" data-generator="hwnas">'
 
@@ -24,18 +24,14 @@ def write_page(runs: Sequence[RunContent], path: Path) -> Path:
         runs=[run.to_json() for run in runs],
         plotly=(resources.files("plotly") / "package_data/plotly.min.js").read_text("utf-8"),
     )
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         if path.exists() and path.stat().st_size:
             with path.open("rb") as earlier:
                 if earlier.read(len(_START)) != _START.encode():
                     raise InputError(f"{path} exists and is not a report; name another, or remove it")
         path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        with written_whole(path) as partial:
             partial.write_bytes(text.encode(errors="replace"))
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
     return path
